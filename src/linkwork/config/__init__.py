@@ -1,0 +1,1 @@
+"""Parses the `LW_` settings, once, into frozen values. No I/O."""

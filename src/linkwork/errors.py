@@ -1,0 +1,66 @@
+"""The ways in which a command fails. Each message names the cause and the remedy."""
+
+import signal
+
+
+class Failure(Exception):
+    exit_code = 1
+
+
+class BadData(Failure):
+    exit_code = 65
+
+
+class Unavailable(Failure):
+    exit_code = 69
+
+
+class NotReady(Failure):
+    exit_code = 75
+
+
+class BadConfig(Failure):
+    exit_code = 78
+
+
+class MissingObject(BadData):
+    """A result names an object that the bucket does not hold."""
+
+
+class Stopped(Failure):
+    """A failure whose exit code is decided elsewhere: by the program, or by a signal."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+class Transient(Exception):
+    """One request to a store failed in a way that may pass. A write may have landed even so."""
+
+
+class Signalled(BaseException):
+    """We were told to stop. Not an Exception, so that no library takes it for its own failure."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def as_failure(error: BaseException) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, Signalled):
+        name = signal.Signals(error.number).name
+        message = f"stopped by {name} before the work was done. Run it again."
+        return Stopped(message, 128 + error.number)
+    if isinstance(error, OSError):
+        place = f'"{error.filename}"' if isinstance(error.filename, str) else "the disk"
+        return Unavailable(
+            f"cannot use {place}: {error.strerror}. Check its free space and permissions."
+        )
+    # The text of an unforeseen exception could hold a secret, so only its origin is told.
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    origin = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
+    return Stopped(f"internal error: {type(error).__name__}{origin}. Please report this bug.", 70)

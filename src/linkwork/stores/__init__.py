@@ -1,0 +1,1 @@
+"""The stores behind their ports: MongoDB and S3, or the embedded store."""

@@ -1,0 +1,52 @@
+"""Picks the stores that the settings name. Nothing is contacted until it is used."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from linkwork.config.stores import StoreSettings
+from linkwork.stores.ports import DocumentStore, JournalStore, Listed, ObjectStore
+from linkwork.stores.retry import Retry
+
+
+@dataclass(frozen=True)
+class Stores:
+    documents: DocumentStore
+    objects: ObjectStore
+    journal: JournalStore | None
+    retry: Retry
+    concurrency: int | None
+
+    def list_objects(self, prefix: str) -> Iterator[Listed]:
+        after, has_more = "", True
+        while has_more:
+            objects, has_more = self.retry(partial(self.objects.page, prefix, after))
+            yield from objects
+            if not objects:
+                return
+            after = objects[-1].key
+
+
+def connect(settings: StoreSettings) -> Stores:
+    place, timeout = settings.place, settings.request_timeout
+    documents: DocumentStore
+    objects: ObjectStore
+    journal: JournalStore | None
+    # Imported here, so that each kind of store pays only for its own libraries.
+    if isinstance(place, Path):
+        from linkwork.stores.local import LocalDatabase, LocalDocuments, LocalJournal
+        from linkwork.stores.local_objects import LocalObjects
+
+        database = LocalDatabase(place, timeout)
+        documents, objects = LocalDocuments(database), LocalObjects(place)
+        journal = LocalJournal(database) if settings.journal else None
+    else:
+        from linkwork.stores.mongo import MongoConnection, MongoDocuments, MongoJournal
+        from linkwork.stores.s3 import S3Objects
+
+        connection = MongoConnection(place.mongo, timeout)
+        documents = MongoDocuments(connection, place.mongo.collection)
+        objects = S3Objects(place.s3, timeout)
+        journal = MongoJournal(connection, settings.journal) if settings.journal else None
+    return Stores(documents, objects, journal, Retry(settings.retry_for), settings.concurrency)

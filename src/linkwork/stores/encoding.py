@@ -1,0 +1,51 @@
+"""Documents as BSON, which both stores keep, and as plain JSON, which programs get."""
+
+import base64
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import bson
+from bson.codec_options import CodecOptions, DatetimeConversion
+from bson.dbref import DBRef
+
+from linkwork.text import iso_time
+
+DOCUMENT_BYTES = 16 * 2**20
+CODEC: CodecOptions[dict[str, Any]] = CodecOptions(
+    tz_aware=True, tzinfo=UTC, datetime_conversion=DatetimeConversion.DATETIME_AUTO
+)
+
+
+def encode(fields: Mapping[str, Any]) -> bytes:
+    """Raises ValueError, with the reason, for what BSON cannot hold."""
+    try:
+        return bson.encode(fields, codec_options=CODEC)
+    except OverflowError:
+        raise ValueError("an integer does not fit in 64 bits") from None
+    except UnicodeEncodeError:
+        raise ValueError("a string holds half of a surrogate pair") from None
+    except bson.InvalidDocument:
+        raise ValueError("a key holds a NUL character") from None
+
+
+def decode(data: bytes) -> dict[str, Any]:
+    return bson.decode(data, codec_options=CODEC)
+
+
+def plain(value: Any) -> Any:
+    """The same value in the types of strict JSON."""
+    if isinstance(value, DBRef):  # the driver's reading of any object with $ref and $id
+        return plain(value.as_doc())
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, datetime):
+        return iso_time(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value if value is None or isinstance(value, str | int) else str(value)

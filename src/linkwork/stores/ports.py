@@ -1,0 +1,104 @@
+"""What Linkwork asks of its stores.
+
+Each call is one try. It raises Transient if another try may succeed, and a Failure if not.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Protocol
+
+Fields = dict[str, Any]
+ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Change:
+    """Sets and unsets dotted paths, all or none, if each expected path holds its value."""
+
+    expect: Mapping[str, object]
+    set: Mapping[str, object] = field(default_factory=dict)
+    unset: Sequence[str] = ()
+
+
+class DocumentStore(Protocol):
+    @property
+    def home(self) -> str:
+        """The name that tells this collection from its copies."""
+
+    def now(self) -> datetime: ...
+
+    def check_writable(self) -> None:
+        """Fails, without storing anything, on what would later stop a commit."""
+
+    def read(self, target: str) -> Fields | None: ...
+
+    def page(self, after: str, limit: int) -> list[Fields]:
+        """The next documents in order of id."""
+
+    def ensure(self, target: str, initial: Fields) -> None:
+        """Makes ids unique, and creates the document if it is missing."""
+
+    def update(self, target: str, change: Change) -> bool:
+        """Whether the change applied. It never creates a document."""
+
+
+@dataclass(frozen=True)
+class Body:
+    """Bytes to store. The store refuses them unless they have this digest."""
+
+    size: int
+    sha256: str
+    chunks: Callable[[], Iterable[bytes]]
+
+
+@dataclass(frozen=True)
+class Listed:
+    key: str
+    size: int
+    modified: datetime
+    etag: str
+
+
+class PartedUpload(Protocol):
+    def put_part(self, index: int, offset: int, body: Body) -> None: ...
+
+    def complete(self) -> None:
+        """Makes the object appear. Safe to repeat."""
+
+    def abort(self) -> None: ...
+
+
+class ObjectStore(Protocol):
+    @property
+    def bucket(self) -> str: ...
+
+    def check_writable(self, prefix: str) -> None:
+        """Fails, without storing anything, on what would later stop an upload."""
+
+    def put(self, key: str, body: Body) -> None: ...
+
+    def begin_upload(self, key: str) -> PartedUpload: ...
+
+    def get(self, key: str) -> bytes: ...
+
+    def read(self, key: str, start: int, length: int, etag: str | None = None) -> Iterator[bytes]:
+        """Exactly `length` bytes, which is at least 1. With `etag`, only of that version."""
+
+    def page(self, prefix: str, after: str) -> tuple[list[Listed], bool]:
+        """The next objects in order of key, and whether more follow."""
+
+    def delete(self, key: str) -> None: ...
+
+
+class JournalStore(Protocol):
+    def save(self, attempt: str, row: Fields) -> None:
+        """Merges fields into the attempt's row, and sets its `heartbeat` by the store's clock."""
+
+    def rows(self, targets: Sequence[str]) -> list[Fields]: ...
+
+    def unfinished_targets(self, after: str, limit: int) -> list[str]:
+        """The next targets, in order, that have a row whose stage is not `succeeded`."""
+
+
+JOURNAL_KEEPS_SECONDS = 7 * 86400

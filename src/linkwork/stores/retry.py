@@ -1,0 +1,74 @@
+"""The one retry policy: backoff with jitter, until a store has failed for too long."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import structlog
+import tenacity
+
+from linkwork.errors import Transient, Unavailable
+from linkwork.text import duration_text
+
+T = TypeVar("T")
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.05, max=5)
+_SECONDS_BETWEEN_WARNINGS = 10
+
+
+class Retry:
+    def __init__(self, limit: float, cancelled: threading.Event | None = None) -> None:
+        self.limit = limit
+        self._cancelled = cancelled or threading.Event()
+        self._quiet_until = 0.0
+
+    def __call__(self, operation: Callable[[], T], progress: Callable[[], int] = int) -> T:
+        """Runs `operation` until it succeeds. The limit starts anew whenever `progress` moves."""
+        try:
+            # Most calls end here, and are spared the cost of setting up tenacity.
+            return operation()
+        except Transient as error:
+            return self._persist(operation, progress, error)
+
+    def _persist(
+        self, operation: Callable[[], T], progress: Callable[[], int], first: Transient
+    ) -> T:
+        deadline, reached = time.monotonic() + self.limit, progress()
+
+        def again(state: tenacity.AttemptManager) -> T:
+            if state.retry_state.attempt_number == 1:
+                raise first
+            return operation()
+
+        def is_over(_: tenacity.RetryCallState) -> bool:
+            nonlocal deadline, reached
+            if progress() != reached:
+                deadline, reached = time.monotonic() + self.limit, progress()
+            return time.monotonic() >= deadline or self._cancelled.is_set()
+
+        def pause(seconds: float) -> None:
+            self._cancelled.wait(min(seconds, deadline - time.monotonic()))
+
+        tries = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            stop=is_over,
+            wait=_BACKOFF,
+            sleep=pause,
+            before_sleep=self._warn,
+            reraise=True,
+        )
+        try:
+            for one_try in tries:
+                with one_try:
+                    result = again(one_try)
+        except Transient as error:
+            raise Unavailable(
+                f"{error}. Gave up after {duration_text(self.limit)}: "
+                "check that it is up and reachable, or raise LW_RETRY_FOR."
+            ) from None
+        return result
+
+    def _warn(self, state: tenacity.RetryCallState) -> None:
+        if state.outcome and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
+            structlog.get_logger().warning(f"{state.outcome.exception()}. Retrying.")
