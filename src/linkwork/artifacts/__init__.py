@@ -1,0 +1,1 @@
+"""Moves artifacts between a disk and the bucket, checking every byte."""

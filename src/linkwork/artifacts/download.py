@@ -1,0 +1,164 @@
+"""Downloads into a hidden directory, and gives files their names only when all are checked."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from linkwork.artifacts.catalog import Contents
+from linkwork.artifacts.fetch import Fetcher
+from linkwork.artifacts.manifest import Entry, Frame
+from linkwork.artifacts.transfer import Job, Transfer
+from linkwork.errors import Unavailable
+from linkwork.progress import Progress
+from linkwork.stores.connect import Stores
+from linkwork.text import quoted, size_text
+
+Run = list[tuple[Frame, list[Entry]]]
+_STAGING_PREFIX = ".lw-partial-"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    contents: Contents
+    folder: str = ""  # below the destination; empty, or ending in a slash
+
+    @property
+    def base(self) -> str:
+        return self.folder + self.contents.mount
+
+
+def download(
+    deliveries: Sequence[Delivery], destination: Path, stores: Stores, progress: Progress
+) -> None:
+    entries = [entry for delivery in deliveries for entry in delivery.contents.entries]
+    if not entries:
+        return
+    destination.mkdir(parents=True, exist_ok=True)
+    _check_space(destination, entries)
+    size = sum(entry.size for entry in entries)
+    transfer = Transfer(stores, progress)
+    staging = tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=destination)
+    try:
+        writers = [_Writer(delivery, staging, transfer) for delivery in deliveries]
+        jobs = (job for writer in writers for job in writer.jobs())
+        with progress.showing("downloading", size):
+            transfer.run(jobs, sum(writer.job_count for writer in writers), size)
+        for writer in writers:
+            writer.finish()
+        for source, final in list(_moves(staging, str(destination))):
+            os.replace(source, final)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _check_space(destination: Path, entries: Sequence[Entry]) -> None:
+    disk = os.statvfs(destination)
+    block = min(disk.f_frsize, 4096)
+    needed = sum(-(-entry.size // block) * block for entry in entries)
+    free = disk.f_bavail * disk.f_frsize
+    if disk.f_blocks and needed > free:  # some network file systems report no size at all
+        raise Unavailable(
+            f"the download needs {size_text(needed)}, but the disk of {quoted(destination)} has "
+            f"{size_text(free)} free. Give it more space, or ask for fewer artifacts."
+        )
+
+
+def _moves(source: str, final: str) -> Iterator[tuple[str, str]]:
+    """The renames that merge one tree into another, without passing through any link."""
+    unmerged = [(source, final)]
+    while unmerged:
+        source, final = unmerged.pop()
+        with os.scandir(source) as entries:
+            for entry in entries:
+                there = os.path.join(final, entry.name)
+                is_dir = entry.is_dir(follow_symlinks=False)
+                if not os.path.lexists(there):
+                    yield entry.path, there
+                elif is_dir != stat.S_ISDIR(os.lstat(there).st_mode):
+                    raise Unavailable(f"{quoted(there)} is in the way of a download. Remove it.")
+                elif is_dir:
+                    unmerged.append((entry.path, there))
+                else:
+                    yield entry.path, there
+
+
+class _Writer:
+    def __init__(self, delivery: Delivery, staging: str, transfer: Transfer) -> None:
+        self._base = f"{staging}/{delivery.base}"
+        self._entries = entries = delivery.contents.entries
+        self._transfer = transfer
+        self._fetcher = Fetcher(delivery.contents, transfer.objects, transfer.retry)
+        self._objects = [entry for entry in entries if entry.key]
+        self._runs = list(_runs_of(entries))
+        self.job_count = len(self._runs) + sum(entry.part_count for entry in self._objects)
+        for directory in dict.fromkeys(e.path if e.kind == "dir" else e.parent for e in entries):
+            os.makedirs(self._base + directory, exist_ok=True)
+
+    def jobs(self) -> Iterator[Job]:
+        for entry in self._objects:
+            for index in range(entry.part_count):
+                yield partial(self._write_part, entry, index)
+        for run in self._runs:
+            yield partial(self._fetcher.frames, run, self._write_packed)
+
+    def _create(self, entry: Entry) -> int:
+        mode = 0o777 if entry.mode & 0o111 else 0o666
+        return os.open(self._base + entry.path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, mode)
+
+    def _write_part(self, entry: Entry, index: int) -> None:
+        descriptor = self._create(entry)
+        try:
+            os.lseek(descriptor, entry.part(index)[0], os.SEEK_SET)
+            self._fetcher.part(entry, index, partial(self._write, descriptor))
+            # Each part sets it after its own writes, so the last one leaves it right.
+            os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
+        finally:
+            os.close(descriptor)
+
+    def _write_packed(self, entry: Entry, content: memoryview) -> None:
+        descriptor = self._create(entry)
+        try:
+            self._write(descriptor, content)
+            os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
+        finally:
+            os.close(descriptor)
+
+    def _write(self, descriptor: int, chunk: bytes | memoryview) -> None:
+        written = 0
+        while written < len(chunk):
+            written += os.write(descriptor, memoryview(chunk)[written:])
+        self._transfer.advance(written)
+
+    def finish(self) -> None:
+        # Links come last, so that nothing is ever written through one.
+        for entry in reversed(self._entries):
+            path = self._base + entry.path
+            if entry.kind == "link":
+                os.symlink(entry.link_target, path)
+            if entry.kind != "file":
+                os.utime(path, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
+
+
+def _runs_of(entries: Sequence[Entry]) -> Iterator[Run]:
+    """The needed frames, with neighbours joined into one request."""
+    needed: dict[Frame, list[Entry]] = {}
+    for entry in entries:
+        if entry.frame:
+            needed.setdefault(entry.frame, []).append(entry)
+    run: Run = []
+    for frame in sorted(needed):
+        if run and not _follows(run[-1][0], frame):
+            yield run
+            run = []
+        run.append((frame, needed[frame]))
+    if run:
+        yield run
+
+
+def _follows(earlier: Frame, frame: Frame) -> bool:
+    return (frame.key, frame.start) == (earlier.key, earlier.start + earlier.length)

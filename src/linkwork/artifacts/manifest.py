@@ -1,0 +1,204 @@
+"""The manifest: what a result holds, where each byte lies, and its digest."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from linkwork.model import FORMAT, NAME_BYTES
+from linkwork.text import quoted
+
+MANIFEST_KEY = "manifest.json"
+MIB = 2**20
+LARGEST_FRAME = 2 * MIB
+_PART_BYTES = 16 * MIB
+_MOST_PARTS = 10_000
+_MOST_LINK_HOPS = 40  # the kernel gives up there too
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_BAD_PATH = re.compile(r"(^|/)\.{0,2}(/|\Z)|\x00")
+Kind = Literal["file", "dir", "link"]
+
+
+class Frame(NamedTuple):
+    """One zstd frame of a pack."""
+
+    key: str
+    start: int
+    length: int
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    kind: Kind
+    mode: int
+    mtime_ns: int
+    size: int = 0
+    link_target: str = ""
+    digests: Sequence[str] = ()  # one for each part; a plain record has none
+    part_size: int = _PART_BYTES
+    key: str = ""  # a file that is an object of its own
+    frame: Frame | None = None  # a packed file
+    offset: int = 0  # within the unpacked frame
+    etag: str | None = None  # a plain record's object, so that all parts are of one version
+
+    @property
+    def parent(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def label(self) -> str:
+        return f"{self.path}/" if self.kind == "dir" else self.path
+
+    @property
+    def part_count(self) -> int:
+        return max(1, -(-self.size // self.part_size))
+
+    def part(self, index: int) -> tuple[int, int]:
+        """The part's offset and length."""
+        start = index * self.part_size
+        return start, min(self.part_size, self.size - start)
+
+
+def part_size_for(size: int) -> int:
+    return max(_PART_BYTES, -(-size // (_MOST_PARTS * MIB)) * MIB)
+
+
+def is_safe_path(path: str) -> bool:
+    return not _BAD_PATH.search(path)
+
+
+def fits_a_key(key: str) -> bool:
+    """Whether every store takes this key. MinIO also splits at backslashes and trims spaces."""
+    try:
+        encoded = key.encode()
+    except UnicodeEncodeError:
+        return False
+    return (
+        len(encoded) <= 1024
+        and all(len(segment) <= NAME_BYTES for segment in encoded.split(b"/"))
+        and not any(piece.strip() in (".", "..") for piece in re.split(r"[/\\]", key))
+    )
+
+
+def leaving_link(entries: Iterable[Entry]) -> Entry | None:
+    """A link that leads out of its top directory, directly or by way of other links."""
+    links = {entry.path: entry for entry in entries if entry.kind == "link"}
+    return next((link for link in links.values() if _leaves(link, links)), None)
+
+
+def _leaves(link: Entry, links: Mapping[str, Entry]) -> bool:
+    *place, name = link.path.split("/")
+    if not place:
+        return True
+    ahead, hops = [name], 0
+    while ahead and hops <= _MOST_LINK_HOPS:
+        name = ahead.pop()
+        if name == "..":
+            if len(place) == 1:
+                return True
+            place.pop()
+        elif through := links.get("/".join([*place, name])):
+            if through.link_target.startswith("/"):
+                return True
+            ahead += reversed(through.link_target.split("/"))
+            hops += 1
+        elif name not in ("", "."):
+            place.append(name)
+    return False
+
+
+def encode_manifest(entries: Iterable[Entry]) -> list[bytes]:
+    """JSON with one entry a line, in chunks, so that no second copy of it is ever held."""
+    dump = json.JSONEncoder(separators=(",", ":")).encode
+    chunks, lines, separator = [], [f'{{"format":{FORMAT},"entries":['], "\n"
+    for entry in entries:
+        lines.append(separator + dump(_fields_of(entry)))
+        separator = ",\n"
+        if len(lines) == 4096:
+            chunks.append("".join(lines).encode())
+            lines.clear()
+    return [*chunks, "".join([*lines, "\n]}\n"]).encode()]
+
+
+def _fields_of(entry: Entry) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "path": entry.path,
+        "type": entry.kind,
+        "mode": entry.mode,
+        "mtime_ns": entry.mtime_ns,
+    }
+    if entry.kind == "link":
+        fields["target"] = entry.link_target
+    elif entry.kind == "file":
+        fields |= {"size": entry.size, "sha256": entry.digests}
+        if frame := entry.frame:
+            fields |= {
+                "key": frame.key,
+                "frame": (frame.start, frame.length),
+                "offset": entry.offset,
+            }
+        else:
+            fields |= {"key": entry.key, "part_size": entry.part_size}
+    return fields
+
+
+def decode_manifest(data: bytes) -> list[Entry]:
+    """Raises ValueError unless the entries form a tree that stays inside its directory."""
+    frames: dict[Frame, Frame] = {}
+
+    def as_entry(fields: dict[str, Any]) -> object:
+        return _entry_of(fields, frames) if "path" in fields else fields
+
+    try:
+        manifest = json.loads(data, object_hook=as_entry)
+        entries = list(_in_tree_order(manifest["entries"]))
+    except (KeyError, TypeError, AttributeError, RecursionError):
+        raise ValueError("a field is missing or of the wrong type") from None
+    if link := leaving_link(entries):
+        raise ValueError(f"the link {quoted(link.path)} leads out of its directory")
+    return entries
+
+
+def _entry_of(fields: dict[str, Any], frames: dict[Frame, Frame]) -> Entry:
+    kind = fields["type"]
+    entry = Entry(fields["path"], "file", _natural(fields["mode"]), fields["mtime_ns"])
+    os.fsencode(entry.path)
+    if not (type(entry.mtime_ns) is int and abs(entry.mtime_ns) < 2**90):
+        raise TypeError
+    if kind == "dir":
+        entry.kind = "dir"
+    elif kind == "link" and fields["target"] and b"\0" not in os.fsencode(fields["target"]):
+        entry.kind, entry.link_target = "link", fields["target"]
+    elif kind == "file" and is_safe_path(fields["key"]):
+        entry.size, entry.digests = _natural(fields["size"]), tuple(fields["sha256"])
+        if "frame" in fields:
+            start, length = map(_natural, fields["frame"])
+            frame = Frame(fields["key"], start, length)
+            entry.frame, entry.offset = frames.setdefault(frame, frame), _natural(fields["offset"])
+            if not 0 < length <= LARGEST_FRAME or entry.offset + entry.size > LARGEST_FRAME:
+                raise TypeError
+        else:
+            entry.key, entry.part_size = fields["key"], max(_natural(fields["part_size"]), 1)
+        if len(entry.digests) != entry.part_count or not all(map(_DIGEST.fullmatch, entry.digests)):
+            raise TypeError
+    else:
+        raise TypeError
+    return entry
+
+
+def _natural(value: object) -> int:
+    if type(value) is not int or value < 0:
+        raise TypeError
+    return value
+
+
+def _in_tree_order(entries: Iterable[Entry]) -> Iterator[Entry]:
+    kinds = {"": "dir"}
+    for entry in entries:
+        if not is_safe_path(entry.path) or entry.path in kinds or kinds.get(entry.parent) != "dir":
+            raise ValueError(f"the path {quoted(entry.path)} is repeated or in no directory")
+        kinds[entry.path] = entry.kind
+        yield entry

@@ -1,0 +1,85 @@
+"""Packs: standard tar streams, compressed in independent zstd frames.
+
+No file spans two frames, so one ranged read fetches any file.
+"""
+
+import hashlib
+import tarfile
+from collections.abc import Iterable, Iterator, Sequence
+
+import zstandard
+
+from linkwork.artifacts.manifest import LARGEST_FRAME, MIB, Entry, Frame
+from linkwork.artifacts.scan import Source
+from linkwork.artifacts.untrusted import Opener
+
+LARGEST_PACKED_FILE = MIB
+PACK_BYTES = 4 * MIB
+FRAME_BYTES = 256 * 1024
+_BLOCK = tarfile.BLOCKSIZE
+_TAR_TYPES = {"file": tarfile.REGTYPE, "dir": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
+
+
+def group_into_packs(sources: Iterable[Source]) -> Iterator[list[Source]]:
+    members: list[Source] = []
+    size = 0
+    for source in sources:
+        members.append(source)
+        size += source.entry.size + 2 * _BLOCK + len(source.entry.path)
+        if size >= PACK_BYTES:
+            yield members
+            members, size = [], 0
+    if members:
+        yield members
+
+
+def build_pack(key: str, members: Sequence[Source]) -> list[bytes]:
+    """The pack's frames. Each member's entry learns its digest and its place."""
+    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+    frames: list[bytes] = []
+    stream, in_frame, start = bytearray(), [], 0
+    with Opener() as opener:
+        for source in members:
+            entry = source.entry
+            stream += _header(entry)
+            if entry.kind == "file":
+                with source.opened(opener) as descriptor:
+                    content = source.read(descriptor, 0, entry.size)
+                entry.digests, entry.offset = (hashlib.sha256(content).hexdigest(),), len(stream)
+                stream += content
+                stream += bytes(-entry.size % _BLOCK)
+                in_frame.append(entry)
+            if source is members[-1]:
+                stream += bytes(2 * _BLOCK)  # the end of the archive
+            elif len(stream) < FRAME_BYTES:
+                continue
+            # Copied, because the compressor returns its whole worst-case buffer.
+            frames.append(bytes(memoryview(compressor.compress(stream))))
+            frame = Frame(key, start, len(frames[-1]))
+            for packed in in_frame:
+                packed.frame = frame
+            stream, in_frame, start = bytearray(), [], start + frame.length
+    return frames
+
+
+def _header(entry: Entry) -> bytes:
+    header = tarfile.TarInfo(entry.path)
+    header.type, header.size, header.mode = _TAR_TYPES[entry.kind], entry.size, entry.mode & 0o777
+    header.mtime, header.linkname = entry.mtime_ns // 10**9, entry.link_target
+    return header.tobuf(tarfile.GNU_FORMAT)
+
+
+class Unpacker:
+    """Not to be shared between threads."""
+
+    def __init__(self) -> None:
+        self._decompressor = zstandard.ZstdDecompressor()
+
+    def unpack(self, frame: bytes | bytearray) -> memoryview | None:
+        """The frame's part of the tar stream, or None if the frame is damaged."""
+        try:
+            if 0 < zstandard.frame_content_size(frame) <= LARGEST_FRAME:
+                return memoryview(self._decompressor.decompress(frame))
+        except zstandard.ZstdError:
+            pass
+        return None

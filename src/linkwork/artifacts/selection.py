@@ -1,0 +1,57 @@
+"""What the items of an artifact list mean."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from linkwork.artifacts.manifest import Entry
+
+
+def match_items(
+    items: Iterable[str], is_directory: Mapping[str, bool]
+) -> tuple[set[str], set[str]]:
+    """The paths that the items name, and the required items that name none."""
+    matched: set[str] = set()
+    unmatched = set()
+    for item in items:
+        pattern = item.removesuffix("?")
+        found = _exact(item, is_directory) or _exact(pattern, is_directory)
+        matched.update(found := found or _by_wildcard(pattern, is_directory))
+        if not found and pattern == item:
+            unmatched.add(item)
+    return matched, unmatched
+
+
+def _exact(item: str, is_directory: Mapping[str, bool]) -> list[str]:
+    path = item.removeprefix("./").rstrip("/")
+    is_found = path in is_directory and (is_directory[path] or not item.endswith("/"))
+    return [path] if is_found else []
+
+
+def _by_wildcard(item: str, is_directory: Mapping[str, bool]) -> list[str]:
+    if "*" not in item:
+        return []
+    segments = [wildcard(segment) for segment in item.removeprefix("./").rstrip("/").split("/")]
+    return [
+        path
+        for path, is_dir in is_directory.items()
+        if path.count("/") == len(segments) - 1
+        and (is_dir or not item.endswith("/"))
+        and all(map(re.Pattern.match, segments, path.split("/")))
+    ]
+
+
+def wildcard(pattern: str) -> re.Pattern[str]:
+    """`*` is the only character that does not mean itself."""
+    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
+
+
+def with_contents(entries: Sequence[Entry], paths: Iterable[str]) -> list[Entry]:
+    """The entries at these paths, and all that lies in the directories among them."""
+    wanted, chosen = set(paths), []
+    for entry in entries:  # a directory comes before its contents
+        if entry.path in wanted or entry.parent in wanted:
+            chosen.append(entry)
+            if entry.kind == "dir":
+                wanted.add(entry.path)
+    return chosen

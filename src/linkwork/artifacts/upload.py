@@ -1,0 +1,147 @@
+"""Uploads a result's objects: every part is hashed first, so the store checks what it receives."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, groupby
+
+from linkwork.artifacts.manifest import MANIFEST_KEY, MIB, encode_manifest, fits_a_key
+from linkwork.artifacts.packs import LARGEST_PACKED_FILE, build_pack, group_into_packs
+from linkwork.artifacts.scan import Source
+from linkwork.artifacts.transfer import Job, Transfer
+from linkwork.artifacts.untrusted import Opener
+from linkwork.errors import Failure, Transient
+from linkwork.progress import Progress
+from linkwork.stores.connect import Stores
+from linkwork.stores.ports import Body, PartedUpload
+
+_PACKS_IN_MEMORY = 8
+
+
+def upload(sources: Sequence[Source], prefix: str, stores: Stores, progress: Progress) -> str:
+    """Stores the files, the packs and, last, the manifest, whose digest it returns."""
+    transfer = Transfer(stores, progress)
+    files, packs = _lay_out(sources, prefix)
+    uploads = [_FileUpload(source, prefix, transfer) for source in files]
+    memory = threading.Semaphore(_PACKS_IN_MEMORY)
+
+    def send_pack(key: str, members: Sequence[Source]) -> None:
+        with memory:
+            body = _body_of(build_pack(key, members))
+            transfer.retry(partial(stores.objects.put, prefix + key, body))
+        transfer.advance(sum(member.entry.size for member in members))
+
+    jobs = chain[Job](
+        (job for file in uploads for job in file.jobs()),
+        (partial(send_pack, key, members) for key, members in packs.items()),
+    )
+    count = len(packs) + sum(source.entry.part_count for source in files)
+    size = sum(source.entry.size for source in sources)
+    try:
+        with progress.showing("uploading", size):
+            transfer.run(jobs, count, size)
+    except BaseException:
+        # One try: if the store is down, the bucket's expiry rule has to do it.
+        with suppress(Failure, Transient, OSError):
+            for file in uploads:
+                file.abort()
+        raise
+    manifest = _body_of(encode_manifest(source.entry for source in sources))
+    stores.retry(partial(stores.objects.put, prefix + MANIFEST_KEY, manifest))
+    return manifest.sha256
+
+
+def _lay_out(
+    sources: Sequence[Source], prefix: str
+) -> tuple[list[Source], dict[str, list[Source]]]:
+    """The files that become objects of their own, and the members of each pack by its key."""
+    files: list[Source] = []
+    packs = {}
+    for name, group in groupby(sources, key=lambda source: source.origin.name):
+        packed = []
+        for source in group:
+            entry = source.entry
+            if entry.kind == "file" and (entry.path == name or entry.size > LARGEST_PACKED_FILE):
+                entry.key = f"files/{entry.path}"
+                if entry.path != name and not fits_a_key(prefix + entry.key):
+                    entry.key = f"dirs/{name}/{len(files)}.bin"
+                files.append(source)
+            else:
+                packed.append(source)
+        for number, members in enumerate(group_into_packs(packed)):
+            packs[f"dirs/{name}/{number}.tar.zst"] = members
+    return files, packs
+
+
+def _sha256(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _body_of(chunks: Sequence[bytes]) -> Body:
+    return Body(sum(map(len, chunks)), _sha256(chunks), lambda: chunks)
+
+
+class _FileUpload:
+    __slots__ = ("_digests", "_lock", "_parted", "_prefix", "_source", "_transfer", "_unsent")
+
+    def __init__(self, source: Source, prefix: str, transfer: Transfer) -> None:
+        self._source, self._prefix, self._transfer = source, prefix, transfer
+        self._unsent = source.entry.part_count
+        self._digests = source.entry.digests = [""] * self._unsent
+        self._parted: PartedUpload | None = None
+        self._lock = threading.Lock()
+
+    def jobs(self) -> Iterator[Job]:
+        key, objects = self._prefix + self._source.entry.key, self._transfer.objects
+        if self._source.entry.part_count == 1:
+            yield partial(self._send, 0, partial(objects.put, key))
+        else:
+            for index in range(self._source.entry.part_count):
+                yield partial(self._send_part, key, index)
+
+    def _send_part(self, key: str, index: int) -> None:
+        transfer = self._transfer
+        with self._lock:
+            transfer.stop_if_cancelled()
+            if self._parted is None:
+                self._parted = transfer.retry(partial(transfer.objects.begin_upload, key))
+            parted = self._parted
+        self._send(index, partial(parted.put_part, index, self._source.entry.part(index)[0]))
+        with self._lock:
+            self._unsent -= 1
+            if not self._unsent:
+                transfer.retry(parted.complete)
+                self._parted = None
+
+    def _send(self, index: int, put: Callable[[Body], None]) -> None:
+        source, transfer = self._source, self._transfer
+        start, length = source.entry.part(index)
+        with Opener() as opener, source.opened(opener) as descriptor:
+
+            def chunks() -> Iterator[bytes]:
+                for offset in range(start, start + length, MIB):
+                    transfer.stop_if_cancelled()
+                    yield source.read(descriptor, offset, min(MIB, start + length - offset))
+
+            def send() -> None:
+                try:
+                    put(body)
+                except Transient:
+                    source.check_unchanged(descriptor)  # or the digest would never match again
+                    raise
+
+            body = (
+                _body_of([*chunks()]) if length <= MIB else Body(length, _sha256(chunks()), chunks)
+            )
+            transfer.retry(send)
+        self._digests[index] = body.sha256
+        transfer.advance(length)
+
+    def abort(self) -> None:
+        if self._parted:
+            self._parted.abort()

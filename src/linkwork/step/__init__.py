@@ -1,0 +1,1 @@
+"""The three stages of a step, and the files that join them."""

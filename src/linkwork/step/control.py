@@ -1,0 +1,92 @@
+"""The files through which the wrapper tells `publish` how the program ended.
+
+lw-wrap     installed by `prepare`
+claim       linked into place by the wrapper, which holds its lock for as long as it lives
+exit-code   renamed into place by the wrapper: the code, then the reason
+"""
+
+import fcntl
+import os
+import re
+import time
+from pathlib import Path
+
+from linkwork.artifacts.untrusted import open_regular, read_small
+from linkwork.errors import BadConfig, Failure
+from linkwork.step.ending import Ending, Reason
+from linkwork.step.workspace import make_directory, write_whole
+from linkwork.text import duration_text, quoted
+
+_SECONDS_BETWEEN_LOOKS = 0.02
+_EXIT_CODE = re.compile(rf"([0-9]{{1,3}})\n({'|'.join(Reason)})\n?".encode())
+
+
+class Control:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._claim = directory / "claim"
+        self._exit_code = directory / "exit-code"
+
+    def install(self, wrapper: Path) -> None:
+        try:
+            binary = wrapper.read_bytes()
+        except OSError as error:
+            raise BadConfig(
+                f"cannot read the wrapper {quoted(wrapper)}: {error.strerror}. Check LW_WRAPPER."
+            ) from None
+        make_directory(self._directory, "LW_CONTROL_DIR", for_any_user=True)
+        # An earlier attempt's success must not pass for this one's.
+        self._exit_code.unlink(missing_ok=True)
+        self._claim.unlink(missing_ok=True)
+        write_whole(self._directory / "lw-wrap", binary, executable=True)
+
+    def await_ending(self, start_timeout: float) -> Ending:
+        self._await_claim(start_timeout)
+        try:
+            claim = open_regular(self._claim)
+        except (ValueError, FileNotFoundError) as error:
+            raise _tampered(self._claim, error) from None
+        try:
+            # The kernel frees the wrapper's lock however it ends, OOM kill included.
+            fcntl.flock(claim, fcntl.LOCK_SH)
+        finally:
+            os.close(claim)
+        return self._read_ending()
+
+    def _await_claim(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while not os.path.lexists(self._claim):
+            if time.monotonic() < deadline:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                continue
+            try:
+                self._claim.touch(exist_ok=False)  # shuts a late wrapper out
+            except FileExistsError:
+                return
+            raise Failure(
+                f"the program never started within {duration_text(timeout)}, so nothing was "
+                "published. Check that the main container starts and that its command begins "
+                "with lw-wrap, or raise LW_START_TIMEOUT."
+            )
+
+    def _read_ending(self) -> Ending:
+        try:
+            match = _EXIT_CODE.fullmatch(read_small(self._exit_code, 64))
+        except FileNotFoundError:
+            raise Failure(
+                "the program vanished without an exit code, so nothing was published. Its "
+                "container was killed, most often for lack of memory: check its status and limit."
+            ) from None
+        except ValueError as error:
+            raise _tampered(self._exit_code, error) from None
+        if not match:
+            raise _tampered(self._exit_code, ValueError("is malformed"))
+        return Ending(int(match[1]), Reason(match[2].decode()))
+
+
+def _tampered(path: Path, error: Exception) -> Failure:
+    cause = error if isinstance(error, ValueError) else "was removed"
+    return Failure(
+        f"{quoted(path)} {cause}, so nothing was published. "
+        "The program must leave LW_CONTROL_DIR alone."
+    )

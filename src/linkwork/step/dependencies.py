@@ -1,0 +1,104 @@
+"""Checks a step's dependencies, and downloads what it asks of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from linkwork.artifacts.catalog import Contents, Unmatched, load_work, select
+from linkwork.artifacts.download import Delivery, download
+from linkwork.config.step import StepSettings
+from linkwork.document import Document, Work
+from linkwork.errors import BadData, MissingObject, NotReady
+from linkwork.ledger import Ledger
+from linkwork.model import Dependency, Shard
+from linkwork.progress import Progress
+from linkwork.stores.connect import Stores
+from linkwork.text import quoted
+
+
+@dataclass(frozen=True)
+class Met:
+    dependency: Dependency
+    work: Work
+
+
+def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> list[Met]:
+    documents = {own.target: own}
+    met, unmet = [], []
+    for dependency in step.dependencies:
+        target = dependency.target or own.target
+        if target not in documents:
+            documents[target] = ledger.read(target)
+        work = documents[target].work(dependency.work)
+        if lack := shortfall(dependency, work):
+            elsewhere = "" if target == own.target else f" on target {quoted(target)}"
+            unmet.append(f"{quoted(dependency.work)}{elsewhere} {lack}")
+        elif work:
+            met.append(Met(dependency, work))
+    if unmet:
+        raise NotReady(
+            f"work {quoted(step.work)} cannot start on target {quoted(step.target)}: "
+            f"{'; '.join(unmet)}. Run {'those' if len(unmet) > 1 else 'that'} first."
+        )
+    return met
+
+
+def shortfall(dependency: Dependency, work: Work | None) -> str | None:
+    if work is None:
+        return "has no result"
+    if dependency.version not in (None, work.newest.version):
+        return f"has version {quoted(work.newest.version)}, not {quoted(dependency.version)}"
+    return work.shortfall
+
+
+def fetch_inputs(
+    step: StepSettings, met: Sequence[Met], destination: Path, stores: Stores, progress: Progress
+) -> None:
+    try:
+        deliveries = [
+            Delivery(contents, f"{need.work.name}/")
+            for need in met
+            if need.dependency.items
+            for contents in _wanted(step, need, stores)
+        ]
+        download(deliveries, destination, stores, progress)
+    except MissingObject:
+        refuse_if_replaced([need.work for need in met], Ledger(stores))
+        raise
+
+
+def refuse_if_replaced(works: Sequence[Work], ledger: Ledger) -> None:
+    """An object that gc took from a replaced result is no damage: the next try will work."""
+    for work in works:
+        now = ledger.read(work.newest.target).work(work.name)
+        if now is None or now.identity != work.identity:
+            raise NotReady(
+                f"work {quoted(work.name)} was replaced while it was being downloaded. Try again."
+            ) from None
+
+
+def _wanted(step: StepSettings, need: Met, stores: Stores) -> list[Contents]:
+    name = need.work.name
+    try:
+        chosen = select(load_work(need.work, stores), need.dependency.items)
+    except Unmatched as error:
+        raise BadData(
+            f"work {quoted(step.work)} needs {error.items} from {quoted(name)}, which published: "
+            f"{error.available}. Check LW_DEPENDS_{name}, or its line in LW_DEPENDS."
+        ) from None
+    return _share(chosen, step.shard) if step.shard and step.split == name else chosen
+
+
+def _share(work: Sequence[Contents], shard: Shard) -> list[Contents]:
+    """This shard's run of the files. Neighbours stay together, as they share frames of a pack."""
+    leaves = []
+    for contents in work:
+        parents = {entry.parent for entry in contents.entries}
+        leaves.append([entry for entry in contents.entries if entry.path not in parents])
+    total = sum(map(len, leaves))
+    start, end = (-(-total * index // shard.count) for index in (shard.index, shard.index + 1))
+    shares = []
+    for contents, entries in zip(work, leaves, strict=True):
+        shares.append(replace(contents, entries=entries[max(start, 0) : max(end, 0)]))
+        start, end = start - len(entries), end - len(entries)
+    return shares

@@ -1,0 +1,59 @@
+"""How a program ended, in the words of the `exit-code` file."""
+
+import signal
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    EXITED = "exited"
+    SIGNALLED = "signalled"
+    TIMEOUT = "timeout"
+    INTERRUPTED = "interrupted"
+    NOT_STARTED = "not-started"
+
+
+@dataclass(frozen=True)
+class Ending:
+    code: int
+    reason: Reason
+
+    @property
+    def is_success(self) -> bool:
+        return self.code == 0 and self.reason is Reason.EXITED
+
+    @property
+    def message(self) -> str:
+        return f"{self._cause()}, so nothing was published. {self._remedy()}"
+
+    def _cause(self) -> str:
+        match self.reason:
+            case Reason.EXITED:
+                return f"the program exited with its own code {self.code}"
+            case Reason.SIGNALLED:
+                number = self.code - 128
+                name = signal.Signals(number).name if number in set(signal.Signals) else number
+                return f"the program was killed by signal {name} (code {self.code})"
+            case Reason.TIMEOUT:
+                return f"the program timed out (code {self.code})"
+            case Reason.INTERRUPTED:
+                return f"the program was interrupted: a signal told it to stop (code {self.code})"
+            case Reason.NOT_STARTED:
+                why = {126: "could not be executed", 127: "was not found"}
+                return f"the program {why.get(self.code, 'was not started')} (code {self.code})"
+
+    def _remedy(self) -> str:
+        match self.reason, self.code:
+            case Reason.EXITED, 127:
+                return "If it could not find a command, it may need LW_PASS_ENV=PATH."
+            case Reason.SIGNALLED, 137:
+                return "It may have run out of memory: check its limit."
+            case Reason.TIMEOUT, _:
+                return "Raise LW_TIMEOUT if it needs longer."
+            case Reason.INTERRUPTED, _:
+                return "Run the step again."
+            case Reason.NOT_STARTED, 127:
+                return "Check its name, PATH and its #! line."
+            case Reason.NOT_STARTED, 126:
+                return "Check that it is executable, and that a script has a #! line."
+        return "See its log."

@@ -1,0 +1,93 @@
+"""Reads a program's metadata into what the document can hold."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from linkwork.artifacts.untrusted import read_small
+from linkwork.errors import BadData
+from linkwork.stores.encoding import encode
+from linkwork.text import quoted, size_text
+
+LARGEST_METADATA = 2**20
+DEEPEST_METADATA = 64
+LARGEST_METADATA_FILE = 16 * 2**20  # indentation and UTF-16 take room that BSON does not
+_TOO_DEEP = f"is nested deeper than {DEEPEST_METADATA} levels"
+
+
+def read_output_metadata(path: Path) -> dict[str, Any]:
+    try:
+        return parse_metadata(read_small(path, LARGEST_METADATA_FILE), path.name)
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise _refusal(path.name, error) from None
+
+
+def parse_metadata(content: bytes, name: str) -> dict[str, Any]:
+    try:
+        return _parse(content, name)
+    except ValueError as error:
+        raise _refusal(name, error) from None
+
+
+def _refusal(name: str, error: ValueError) -> BadData:
+    return BadData(
+        f"{quoted(name)} {error}. Write one JSON object of at most 1 MiB, "
+        "and put anything larger in an artifact."
+    )
+
+
+def _parse(content: bytes, name: str) -> dict[str, Any]:
+    not_finite: list[str] = []
+
+    def finite(text: str) -> float | None:
+        if math.isfinite(number := float(text)):
+            return number
+        not_finite.append(text)
+        return None
+
+    if len(content) > LARGEST_METADATA_FILE:
+        raise ValueError(f"is larger than {LARGEST_METADATA_FILE:,} bytes")
+    try:
+        # Given bytes, `loads` itself reads a byte-order mark and UTF-16.
+        metadata = json.loads(content, parse_float=finite, parse_constant=finite)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except UnicodeDecodeError as error:
+        raise ValueError(f"is not UTF-8 or UTF-16 text (see byte {error.start})") from None
+    except ValueError as error:
+        raise ValueError(f"is not valid JSON: {error}") from None
+    if not isinstance(metadata, dict):
+        raise ValueError("is not a JSON object")
+    if _depth(metadata) > DEEPEST_METADATA:
+        raise ValueError(_TOO_DEEP)
+    try:
+        size = len(encode(metadata))
+    except ValueError as error:
+        raise ValueError(f"cannot be stored: {error}") from None
+    if size > LARGEST_METADATA:
+        raise ValueError(f"takes {size_text(size)} ({size:,} bytes) as BSON")
+    if not_finite:
+        structlog.get_logger().warning(
+            f"{quoted(name)} holds {not_finite[0][:20]}, which JSON has no number for. "
+            "NaN and infinities are stored as null."
+        )
+    return metadata
+
+
+def _depth(metadata: dict[str, Any]) -> int:
+    depth = 0
+    level: list[Any] = [metadata]
+    while level:
+        depth += 1
+        level = [
+            item
+            for holder in level
+            for item in (holder.values() if isinstance(holder, dict) else holder)
+            if isinstance(item, dict | list)
+        ]
+    return depth

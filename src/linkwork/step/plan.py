@@ -1,0 +1,56 @@
+"""The plan: what `prepare` decided, kept for `publish` where the program cannot reach it."""
+
+import json
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+
+from linkwork.errors import BadConfig
+from linkwork.model import Attempt, Input, Shard
+from linkwork.step.workspace import write_whole
+from linkwork.text import iso_time, quoted
+
+PLAN_FILE = "plan.json"
+
+
+@dataclass(frozen=True)
+class Plan:
+    attempt: Attempt
+    inputs: tuple[Input, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+def save_plan(plan: Plan, state_dir: Path) -> None:
+    attempt = plan.attempt
+    fields = {
+        "target": attempt.target,
+        "work": attempt.work,
+        "version": attempt.version,
+        "attempt": attempt.id,
+        "started": iso_time(attempt.started),
+        "shard": attempt.shard and asdict(attempt.shard),
+        "inputs": [asdict(read) for read in plan.inputs],
+        "outputs": plan.outputs,
+    }
+    write_whole(state_dir / PLAN_FILE, json.dumps(fields).encode())
+
+
+def load_plan(state_dir: Path) -> Plan:
+    path = state_dir / PLAN_FILE
+    try:
+        fields = json.loads(path.read_bytes())
+        attempt = Attempt(
+            target=fields["target"],
+            work=fields["work"],
+            version=fields["version"],
+            id=fields["attempt"],
+            started=datetime.fromisoformat(fields["started"]),
+            shard=fields["shard"] and Shard(**fields["shard"]),
+        )
+        inputs = tuple(Input(**read) for read in fields["inputs"])
+        return Plan(attempt, inputs, tuple(fields["outputs"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        raise BadConfig(
+            f"there is no usable plan at {quoted(path)}. "
+            "Run `lw prepare` first, with the same LW_STATE_DIR."
+        ) from None

@@ -1,0 +1,80 @@
+"""The directories that a program reads and writes."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+
+from linkwork.document import Document
+from linkwork.errors import BadConfig
+from linkwork.stores.encoding import plain
+from linkwork.text import listing, quoted
+
+
+@dataclass(frozen=True)
+class Workspace:
+    indir: Path
+    outdir: Path
+
+    def create(self, *, for_any_user: bool) -> None:
+        if self.indir.resolve() == self.outdir.resolve():
+            raise BadConfig("LW_INDIR and LW_OUTDIR are the same directory. Give each its own.")
+        make_directory(self.indir / "artifacts", "LW_INDIR")
+        for directory in (self.outdir, self.outdir / "artifacts"):
+            make_directory(directory, "LW_OUTDIR", for_any_user=for_any_user)
+        leftovers = os.listdir(self.outdir / "artifacts")
+        if os.path.lexists(self.outdir / "metadata.json"):
+            leftovers.append("metadata.json")
+        if leftovers:
+            structlog.get_logger().warning(
+                f"LW_OUTDIR already holds {listing(leftovers)}, which will count as this "
+                "attempt's outputs. Empty it first if that is not meant."
+            )
+
+    def write_workflow(self, document: Document) -> None:
+        shown = {name: value for name, value in document.fields.items() if name != "_lw"}
+        text = json.dumps(plain(shown), ensure_ascii=False, allow_nan=False)
+        write_whole(self.indir / "workflow.json", text.encode())
+
+
+def make_directory(path: Path, setting: str, *, for_any_user: bool = False) -> None:
+    """An existing directory is used as it is."""
+    if path.is_dir():
+        return
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        raise BadConfig(
+            f"cannot create {quoted(path)}: {error.strerror}. Check {setting}."
+        ) from None
+    if for_any_user:
+        path.chmod(0o777)
+
+
+def write_whole(path: Path, content: bytes, *, executable: bool = False) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666
+    with open(os.open(partial, flags, mode), "wb") as file:
+        file.write(content)
+    partial.replace(path)
+
+
+@contextmanager
+def directory_or_temporary(chosen: Path | None, role: str) -> Iterator[Path]:
+    if chosen:
+        yield chosen
+        return
+    with tempfile.TemporaryDirectory(prefix=f"lw-{role}-", ignore_cleanup_errors=True) as path:
+        yield Path(path)
+
+
+def rescue(temporary: Path) -> Path:
+    """Moves a temporary directory out of the way of its own clean-up."""
+    return Path(shutil.move(temporary, f"{temporary}-kept"))
