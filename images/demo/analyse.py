@@ -1,0 +1,20 @@
+"""Finds the pitch of each half second of a song, by counting its waves."""
+
+import json
+import os
+import struct
+import wave
+from itertools import pairwise
+from pathlib import Path
+
+indir, outdir = Path(os.environ["LW_INDIR"]), Path(os.environ["LW_OUTDIR"])
+
+pitches = []
+with wave.open(str(indir / "artifacts/compose/song.wav")) as song:
+    seconds = song.getnframes() / song.getframerate()
+    while frames := song.readframes(song.getframerate() // 2):
+        samples = struct.unpack(f"<{len(frames) // 2}h", frames)
+        pitches.append(2 * sum(before <= 0 < after for before, after in pairwise(samples)))
+
+(outdir / "artifacts/pitches.txt").write_text("".join(f"{hertz}\n" for hertz in pitches))
+(outdir / "metadata.json").write_text(json.dumps({"seconds": seconds}))

@@ -1,0 +1,17 @@
+"""Writes the notes of a score as a WAV file."""
+
+import math
+import os
+import struct
+import wave
+
+RATE = 8000
+NOTE_SECONDS = 0.5
+score = [440, 554, 659, 880]
+
+with wave.open(f"{os.environ['LW_OUTDIR']}/artifacts/song.wav", "wb") as song:
+    song.setparams((1, 2, RATE, 0, "NONE", ""))
+    for hertz in score:
+        moments = range(int(RATE * NOTE_SECONDS))
+        samples = [round(20000 * math.sin(2 * math.pi * hertz * n / RATE)) for n in moments]
+        song.writeframes(struct.pack(f"<{len(samples)}h", *samples))

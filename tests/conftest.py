@@ -1,0 +1,50 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.processes import end_started_processes  # noqa: E402
+from tests.support.servers import MinioServer, Mongod  # noqa: E402
+from tests.support.sites import LocalSite, ServerSite  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _leave_no_process():
+    yield
+    end_started_processes()
+
+
+@pytest.fixture(scope="session")
+def mongod(tmp_path_factory):
+    with Mongod(tmp_path_factory.mktemp("mongod")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with MinioServer(tmp_path_factory.mktemp("minio"), MINIO_DOMAIN="localhost") as server:
+        yield server
+
+
+@pytest.fixture
+def servers(tmp_path, mongod, minio):
+    """A collection and a bucket of the test's own."""
+    site = ServerSite(tmp_path, mongod, minio)
+    yield site
+    site.mongo.drop_database(site.bucket)
+    site.mongo.close()
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    return LocalSite(tmp_path)
+
+
+@pytest.fixture(params=["servers", "embedded"])
+def site(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,106 @@
+"""Runs `lw` and the wrapper as users do: as processes, with nothing but their environment."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.tools import ROOT
+from tests.support.waiting import wait_until
+
+LW = str(Path(sys.executable).with_name("lw"))
+WRAPPER = str(ROOT / "build" / "lw-wrap")
+BASE_ENVIRONMENT = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
+_started = []
+
+
+class Process:
+    def __init__(self, command, environment, stdin=b"", **options):
+        merged = BASE_ENVIRONMENT | environment
+        # Files, not pipes: a leftover that holds a pipe open would hide that the process ended.
+        self._files = [tempfile.TemporaryFile() for _ in range(3)]  # noqa: SIM115
+        self._files[0].write(stdin)
+        self._files[0].seek(0)
+        self.popen = subprocess.Popen(
+            [str(word) for word in command],
+            env={name: str(value) for name, value in merged.items() if value is not None},
+            start_new_session=True,
+            **dict(zip(("stdin", "stdout", "stderr"), self._files, strict=True)),
+            **options,
+        )
+        _started.append(self)
+
+    def _content(self, index):
+        descriptor = self._files[index].fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+
+    @property
+    def output(self):
+        return self._content(1)
+
+    @property
+    def stdout(self):
+        return self.output.decode()
+
+    @property
+    def stderr(self):
+        return self._content(2).decode()
+
+    def events(self, level):
+        lines = [json.loads(line) for line in self.stderr.splitlines() if line.startswith("{")]
+        return [line["event"] for line in lines if line["level"] == level]
+
+    @property
+    def warnings(self):
+        return "\n".join(self.events("warning"))
+
+    def await_log(self, text):
+        wait_until(
+            lambda: text in self.stderr or self.popen.poll() is not None, f"{text!r} is logged"
+        )
+        assert text in self.stderr, self.stderr
+        return self
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+        return self
+
+    def wait(self):
+        return self.popen.wait()
+
+    def ok(self):
+        assert self.wait() == 0, self.stderr
+        return self
+
+    def fails(self, code, *phrases):
+        """Asserts the exit code, and one message that holds each phrase. Returns the message."""
+        assert self.wait() == code, self.stderr
+        assert "Traceback" not in self.stderr
+        errors = self.events("error")
+        assert len(errors) == 1, self.stderr
+        for phrase in phrases:
+            assert phrase in errors[0]
+        return errors[0]
+
+    def close(self):
+        if self.popen.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.popen.pid, signal.SIGKILL)
+            self.popen.wait()
+        for file in self._files:
+            file.close()
+
+
+def end_started_processes():
+    while _started:
+        _started.pop().close()
+
+
+def without_root_powers():
+    """A command prefix under which file modes bind root as they bind anyone."""
+    drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    return drop if os.geteuid() == 0 else []

@@ -1,0 +1,191 @@
+"""A site is one test's own stores. Tests look into them directly, not through Linkwork."""
+
+import io
+import secrets
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import bson
+
+from linkwork.config.reader import Reader
+from linkwork.config.stores import read_store_settings
+from linkwork.stores.connect import connect
+from tests.support.processes import LW, WRAPPER, Process
+from tests.support.servers import ACCESS_KEY, SECRET_KEY
+
+TARGET = "song"
+_CODEC = bson.CodecOptions(tz_aware=True)
+
+
+def in_outputs(script):
+    return ["sh", "-ec", f'cd "$LW_OUTDIR/artifacts"\n{script}']
+
+
+def step_settings(work, settings):
+    return {"LW_TARGET_ID": TARGET, "LW_WORK_NAME": work, "LW_WORK_VERSION": "1"} | settings
+
+
+class Site:
+    def __init__(self, directory, settings):
+        self.directory = directory
+        self.settings = settings | {"TMPDIR": directory}
+
+    def lw(self, *arguments, stdin=b"", **settings):
+        return Process([LW, *arguments], self.settings | settings, stdin, cwd=self.directory)
+
+    def run(self, work, script="", **settings):
+        """Starts `lw run` on a shell script, in the outputs' directory."""
+        return self.lw("run", *in_outputs(script), **step_settings(work, settings))
+
+    def pod(self, work, **settings):
+        return Pod(self.scratch(), self.settings, step_settings(work, settings))
+
+    def scratch(self):
+        path = self.directory / secrets.token_hex(4)
+        path.mkdir()
+        return path
+
+    def inputs(self, depends, **settings):
+        """The `artifacts` directory of a step with these dependencies, which stores nothing."""
+        pod = self.pod("reader", LW_DEPENDS=depends, **settings)
+        pod.prepare().ok()
+        return pod.indir / "artifacts"
+
+    def read(self, work, name, **settings):
+        return (self.inputs(f"{work}={name}", **settings) / work / name).read_bytes()
+
+    def record(self, work, target=TARGET):
+        return self.document(target)["works"][work]
+
+    def edit(self, change, target=TARGET):
+        document = self.document(target) or {"id": target}
+        change(document)
+        self.save(document)
+
+    def add_plain_record(self, work, files, target=TARGET, **fields):
+        record = {"name": work, "version": "1", "status": "Succeeded", "artifacts": list(files)}
+        record |= {"updated": datetime(2024, 5, 6, tzinfo=UTC)} | fields
+        self.edit(lambda document: document.setdefault("works", {}).update({work: record}), target)
+        for name, content in files.items():
+            self.put_object(f"{target}/{work}/{name}", content)
+
+    def snapshot(self):
+        return self.documents(), {key: self.get_object(key) for key in self.object_keys()}
+
+    def document(self, target=TARGET):
+        return next((found for found in self.documents() if found["id"] == target), None)
+
+    def stores(self, **settings):
+        with Reader({k: str(v) for k, v in (self.settings | settings).items()}) as read:
+            store_settings = read_store_settings(read)
+        return connect(store_settings)
+
+
+class ServerSite(Site):
+    def __init__(self, directory, mongod, minio, **mongo_options):
+        self.mongod, self.minio = mongod, minio
+        self.bucket = f"lw-{secrets.token_hex(6)}"
+        self.mongo = mongod.client(**mongo_options)
+        self.collection = self.mongo[self.bucket]["targets"]
+        self.s3 = minio.client()
+        self.s3.make_bucket(bucket_name=self.bucket)
+        settings = {
+            "LW_MONGODB_URI": mongod.uri,
+            "LW_MONGODB_DATABASE": self.bucket,
+            "LW_MONGODB_COLLECTION": "targets",
+            "LW_S3_ENDPOINT": minio.url,
+            "LW_S3_ACCESS_KEY": ACCESS_KEY,
+            "LW_S3_SECRET_KEY": SECRET_KEY,
+            "LW_S3_BUCKET": self.bucket,
+        }
+        super().__init__(directory, settings)
+
+    def documents(self):
+        return list(self.collection.find({}, {"_id": False}))
+
+    def save(self, document):
+        self.collection.replace_one({"id": document["id"]}, document, upsert=True)
+
+    def object_keys(self, prefix=""):
+        found = self.s3.list_objects(bucket_name=self.bucket, prefix=prefix, recursive=True)
+        return sorted(item.object_name for item in found)
+
+    def get_object(self, key):
+        return self.s3.get_object(bucket_name=self.bucket, object_name=key).read()
+
+    def put_object(self, key, content, **options):
+        data = io.BytesIO(content)
+        self.s3.put_object(
+            bucket_name=self.bucket, object_name=key, data=data, length=len(content), **options
+        )
+
+    def delete_object(self, key):
+        self.s3.remove_object(bucket_name=self.bucket, object_name=key)
+
+
+class LocalSite(Site):
+    bucket = "local"
+
+    def __init__(self, directory):
+        self._database = directory / "store" / "linkwork.sqlite"
+        self._objects = directory / "store" / "objects"
+        super().__init__(directory, {"LW_LOCAL": directory / "store"})
+
+    def documents(self):
+        if not self._database.exists():
+            return []
+        with closing(sqlite3.connect(self._database, timeout=60)) as connection:
+            rows = connection.execute("SELECT document FROM targets ORDER BY id").fetchall()
+        return [bson.decode(data, _CODEC) for (data,) in rows]
+
+    def save(self, document):
+        self.stores().documents.ensure(document["id"], {})
+        with closing(sqlite3.connect(self._database, timeout=60)) as connection, connection:
+            statement = "UPDATE targets SET document = ? WHERE id = ?"
+            connection.execute(statement, (bson.encode(document), document["id"]))
+
+    def object_keys(self, prefix=""):
+        files = (path for path in self._objects.rglob("*") if path.is_file())
+        keys = (str(path.relative_to(self._objects)) for path in files)
+        return sorted(key for key in keys if key.startswith(prefix))
+
+    def get_object(self, key):
+        return (self._objects / key).read_bytes()
+
+    def put_object(self, key, content):
+        (self._objects / key).parent.mkdir(parents=True, exist_ok=True)
+        (self._objects / key).write_bytes(content)
+
+    def delete_object(self, key):
+        (self._objects / key).unlink()
+
+
+class Pod:
+    """Three processes that share only directories. The wrapper gets no store settings."""
+
+    def __init__(self, directory: Path, store_settings, step):
+        self.indir, self.outdir = directory / "in", directory / "out"
+        self.control, self.state = directory / "control", directory / "state"
+        self.outputs = self.outdir / "artifacts"
+        shared = {"LW_INDIR": self.indir, "LW_OUTDIR": self.outdir, "LW_CONTROL_DIR": self.control}
+        self.main_settings = shared | step
+        self.settings = store_settings | {"LW_STATE_DIR": self.state, "LW_WRAPPER": WRAPPER}
+        self.settings |= self.main_settings
+
+    def prepare(self, prefix=(), **settings):
+        return Process([*prefix, LW, "prepare"], self.settings | settings)
+
+    def main(self, script="", prefix=(), **settings):
+        command = [*prefix, self.control / "lw-wrap", *in_outputs(script)]
+        return Process(command, self.main_settings | settings)
+
+    def publish(self, prefix=(), **settings):
+        return Process([*prefix, LW, "publish"], self.settings | settings)
+
+    def ran(self, script=""):
+        """Prepares, and runs the program to success."""
+        self.prepare().ok()
+        self.main(script).ok()
+        return self
