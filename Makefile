@@ -1,11 +1,17 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+# KEEP_CLUSTER=1 leaves the kind cluster running, and the next run uses it again.
+export KEEP_CLUSTER ?=
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+IMAGE ?= linkwork:$(VERSION)
+BENCH ?=
+BENCH_NEEDS_IMAGE := $(filter kind,$(or $(BENCH),kind))
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 WRAPPER_FLAGS := -std=c11 -Os -Wall -Wextra -Wconversion -Wshadow -Wpedantic
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint format clean
+.PHONY: help demo demo-kind test e2e bench lint format image lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -13,23 +19,50 @@ help: ## List the targets
 demo: $(VENV)/.product ## Run a three-step pipeline on the embedded store
 	@PATH="$(BIN):$$PATH" sh images/demo/demo.sh build/demo
 
+demo-kind: kind-tools image ## Run the example pipeline in a kind cluster (needs Docker)
+	"$(BIN)/python" -m tests.e2e.demo
+
 test: $(VENV)/.dev build/lw-wrap ## Run the unit and integration tests on real mongod and MinIO
-	"$(BIN)/python" -m tests.support.tools servers
+	"$(BIN)/python" -m tests.support.tools servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 $(PYTEST_ARGS)
 
-lint: $(VENV)/.dev ## Run ruff, mypy, import-linter and the compiler's warnings
+e2e: kind-tools image build/lw-wrap ## Run the tests that need a kind cluster (needs Docker)
+	"$(BIN)/pytest" tests/e2e --timeout 900 $(PYTEST_ARGS)
+
+bench: kind-tools build/lw-wrap ## Measure speed and memory; BENCH="PART ..." picks parts
+	"$(BIN)/python" -m tests.support.tools servers rivals
+	$(if $(BENCH_NEEDS_IMAGE),$(MAKE) image)
+	"$(BIN)/python" -m tests.benchmarks $(BENCH)
+
+lint: $(VENV)/.dev ## Run ruff, mypy, import-linter, actionlint and the compiler's warnings
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	"$(BIN)/python" -m tests.support.tools linters
+	.tools/linters/bin/actionlint
 	$(CC) $(WRAPPER_FLAGS) -Werror -c -o /dev/null images/wrapper/lw-wrap.c
 
 format: $(VENV)/.dev ## Format the Python code
 	"$(BIN)/ruff" check --fix-only --quiet
 	"$(BIN)/ruff" format
 
+image: ## Build the image for the init container and the sidecar
+	docker build --quiet --file images/linkwork/Dockerfile --target linkwork --tag $(IMAGE) \
+		--build-arg VERSION=$(VERSION) --build-arg REVISION=$$(git describe --always --dirty) .
+
+LOCK := "$(BIN)/uv" pip compile --quiet --generate-hashes --no-header --no-annotate \
+	--python-version 3.13 --python-platform linux
+lock: $(VENV)/.dev ## Pin the images' dependencies anew
+	$(LOCK) pyproject.toml > images/linkwork/linkwork.lock
+	echo hatchling | $(LOCK) - > images/linkwork/build.lock
+
 clean: ## Remove everything that these targets made
 	rm -rf $(VENV) .tools build dist
+
+.PHONY: kind-tools
+kind-tools: $(VENV)/.dev
+	"$(BIN)/python" -m tests.support.tools kubernetes
 
 build/lw-wrap: images/wrapper/lw-wrap.c
 	@mkdir -p build

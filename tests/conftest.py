@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.processes import end_started_processes  # noqa: E402
+from tests.support.proxies import MongoProxy, S3Proxy  # noqa: E402
 from tests.support.servers import MinioServer, Mongod  # noqa: E402
 from tests.support.sites import LocalSite, ServerSite  # noqa: E402
 
@@ -34,10 +35,9 @@ def minio(tmp_path_factory):
 @pytest.fixture
 def servers(tmp_path, mongod, minio):
     """A collection and a bucket of the test's own."""
-    site = ServerSite(tmp_path, mongod, minio)
-    yield site
-    site.mongo.drop_database(site.bucket)
-    site.mongo.close()
+    with ServerSite.fresh(tmp_path, mongod, minio) as site:
+        yield site
+        site.mongo.drop_database(site.bucket)
 
 
 @pytest.fixture
@@ -48,3 +48,15 @@ def embedded(tmp_path):
 @pytest.fixture(params=["servers", "embedded"])
 def site(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def s3_proxy(minio):
+    with S3Proxy(minio.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def mongo_proxy(mongod):
+    with MongoProxy(mongod.port) as proxy:
+        yield proxy

@@ -3,7 +3,7 @@
 import io
 import secrets
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -84,23 +84,30 @@ class Site:
 
 
 class ServerSite(Site):
-    def __init__(self, directory, mongod, minio, **mongo_options):
-        self.mongod, self.minio = mongod, minio
-        self.bucket = f"lw-{secrets.token_hex(6)}"
-        self.mongo = mongod.client(**mongo_options)
-        self.collection = self.mongo[self.bucket]["targets"]
-        self.s3 = minio.client()
-        self.s3.make_bucket(bucket_name=self.bucket)
+    def __init__(self, directory, settings, mongo, s3):
+        super().__init__(directory, settings)
+        self.mongo, self.s3, self.bucket = mongo, s3, settings["LW_S3_BUCKET"]
+        self.collection = mongo[settings["LW_MONGODB_DATABASE"]][settings["LW_MONGODB_COLLECTION"]]
+
+    @classmethod
+    @contextmanager
+    def fresh(cls, directory, mongod, minio, **mongo_options):
+        """A new database and bucket, of one name."""
+        name = f"lw-{secrets.token_hex(6)}"
         settings = {
             "LW_MONGODB_URI": mongod.uri,
-            "LW_MONGODB_DATABASE": self.bucket,
+            "LW_MONGODB_DATABASE": name,
             "LW_MONGODB_COLLECTION": "targets",
             "LW_S3_ENDPOINT": minio.url,
             "LW_S3_ACCESS_KEY": ACCESS_KEY,
             "LW_S3_SECRET_KEY": SECRET_KEY,
-            "LW_S3_BUCKET": self.bucket,
+            "LW_S3_BUCKET": name,
         }
-        super().__init__(directory, settings)
+        with mongod.client(**mongo_options) as mongo:
+            site = cls(directory, settings, mongo, minio.client())
+            site.mongod, site.minio = mongod, minio
+            site.s3.make_bucket(bucket_name=name)
+            yield site
 
     def documents(self):
         return list(self.collection.find({}, {"_id": False}))

@@ -1,0 +1,85 @@
+# Merged into Jobs and CronJobs alike. The next patch removes the path that the kind does not have.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: any
+spec:
+  template: &pod
+    metadata:
+      annotations:
+        kubectl.kubernetes.io/default-container: main
+    spec:
+      containers:
+        # First, so that the sidecar's start timeout begins after this image has been pulled.
+        - name: main
+          env:
+            - &target
+              name: LW_TARGET_ID
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/target']"}}
+            - &pass-env
+              name: LW_PASS_ENV
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/pass-env']"}}
+            - &timeout
+              name: LW_TIMEOUT
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/timeout']"}}
+            - &indir {name: LW_INDIR, value: /lw/in}
+            - &outdir {name: LW_OUTDIR, value: /lw/out}
+          volumeMounts:
+            - &in {name: lw-in, mountPath: /lw/in}
+            - &out {name: lw-out, mountPath: /lw/out}
+            - &control {name: lw-control, mountPath: /lw/control}
+        # Not a native sidecar: Kubernetes would ignore its exit code, and stop it when main ends.
+        - name: lw-publish
+          image: &image linkwork:0.1.0
+          args: [publish]
+          envFrom: &stores
+            - configMapRef: {name: linkwork}
+            - secretRef: {name: linkwork}
+          env:
+            - *outdir
+          volumeMounts:
+            - {name: lw-out, mountPath: /lw/out, readOnly: true}
+            - *control
+            - &state {name: lw-state, mountPath: /lw/state}
+          resources: &resources
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 2Gi}
+          securityContext: &restricted
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: lw-prepare
+          image: *image
+          args: [prepare]
+          envFrom: *stores
+          env:
+            - *target
+            - name: LW_WORK_NAME
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/work']"}}
+            - name: LW_WORK_VERSION
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/version']"}}
+            - name: LW_DEPENDS
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/depends']"}}
+            - name: LW_OUTPUTS
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/outputs']"}}
+            - *pass-env
+            - *timeout
+            - *indir
+            - *outdir
+          volumeMounts: [*in, *out, *control, *state]
+          resources: *resources
+          securityContext: *restricted
+      volumes:
+        - {name: lw-in, emptyDir: {}}
+        - {name: lw-out, emptyDir: {}}
+        # In memory, so that a full disk cannot block the exit code.
+        - {name: lw-control, emptyDir: {medium: Memory, sizeLimit: 8Mi}}
+        - {name: lw-state, emptyDir: {medium: Memory, sizeLimit: 8Mi}}
+  jobTemplate:
+    spec:
+      template: *pod

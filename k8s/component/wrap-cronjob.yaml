@@ -1,0 +1,20 @@
+# An operation that does not apply fails the build, and its path names what is missing.
+- {op: remove, path: /spec/template}
+- {op: test, path: /spec/jobTemplate/spec/template/spec/restartPolicy, value: Never}
+- op: move
+  from: /spec/jobTemplate/spec/template/metadata/annotations/linkwork~1work
+  path: /spec/jobTemplate/spec/template/metadata/annotations/linkwork~1work
+- op: move
+  from: /spec/jobTemplate/spec/template/metadata/annotations/linkwork~1version
+  path: /spec/jobTemplate/spec/template/metadata/annotations/linkwork~1version
+- {op: test, path: /spec/jobTemplate/spec/template/spec/containers/0/name, value: main}
+- op: add
+  path: /spec/jobTemplate/spec/template/spec/containers/0/command/0
+  value: /lw/control/lw-wrap
+# Last, so that the user's own init containers, such as a mesh proxy, are up before it.
+- {op: test, path: /spec/jobTemplate/spec/template/spec/initContainers/0/name, value: lw-prepare}
+- op: move
+  from: /spec/jobTemplate/spec/template/spec/initContainers/0
+  path: /spec/jobTemplate/spec/template/spec/initContainers/-
+# A second pass then selects nothing.
+- {op: replace, path: /metadata/labels/linkwork~1inject, value: done}
