@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -47,7 +48,7 @@ def download(
         writers = [_Writer(delivery, staging, transfer) for delivery in deliveries]
         jobs = (job for writer in writers for job in writer.jobs())
         with progress.showing("downloading", size):
-            transfer.run(jobs, sum(writer.job_count for writer in writers), size)
+            transfer.run(jobs, sum(writer.job_count for writer in writers), size, len(entries))
         for writer in writers:
             writer.finish()
         for source, final in list(_moves(staging, str(destination))):
@@ -101,8 +102,10 @@ class _Writer:
 
     def jobs(self) -> Iterator[Job]:
         for entry in self._objects:
+            # The kernel lets one thread at a time write to a file, and the others would spin.
+            turn = threading.Lock()
             for index in range(entry.part_count):
-                yield partial(self._write_part, entry, index)
+                yield partial(self._write_part, entry, index, turn)
         for run in self._runs:
             yield partial(self._fetcher.frames, run, self._write_packed)
 
@@ -110,11 +113,16 @@ class _Writer:
         mode = 0o777 if entry.mode & 0o111 else 0o666
         return os.open(self._base + entry.path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, mode)
 
-    def _write_part(self, entry: Entry, index: int) -> None:
+    def _write_part(self, entry: Entry, index: int, turn: threading.Lock) -> None:
+        def write(chunk: bytes) -> None:
+            with turn:
+                self._write(descriptor, chunk)
+
         descriptor = self._create(entry)
         try:
-            os.lseek(descriptor, entry.part(index)[0], os.SEEK_SET)
-            self._fetcher.part(entry, index, partial(self._write, descriptor))
+            if index:
+                os.lseek(descriptor, entry.part(index)[0], os.SEEK_SET)
+            self._fetcher.part(entry, index, write)
             # Each part sets it after its own writes, so the last one leaves it right.
             os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
         finally:

@@ -4,6 +4,7 @@ No file spans two frames, so one ranged read fetches any file.
 """
 
 import hashlib
+import os
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -18,6 +19,8 @@ PACK_BYTES = 4 * MIB
 FRAME_BYTES = 256 * 1024
 _BLOCK = tarfile.BLOCKSIZE
 _TAR_TYPES = {"file": tarfile.REGTYPE, "dir": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
+_FILE_HEADER_END = tarfile.TarInfo().tobuf(tarfile.GNU_FORMAT)[156:]  # all after the checksum
+_FILE_HEADER_END_SUM = sum(_FILE_HEADER_END) + sum(b" " * 8)
 
 
 def group_into_packs(sources: Iterable[Source]) -> Iterator[list[Source]]:
@@ -63,9 +66,21 @@ def build_pack(key: str, members: Sequence[Source]) -> list[bytes]:
 
 
 def _header(entry: Entry) -> bytes:
+    name, seconds = os.fsencode(entry.path), entry.mtime_ns // 10**9
+    if entry.kind == "file" and len(name) < 100 and 0 <= seconds < 8**11:
+        # The same bytes as below. For a small file, tarfile takes longer than all other work.
+        numbers = b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (
+            entry.mode & 0o777,
+            0,
+            0,
+            entry.size,
+            seconds,
+        )
+        checksum = sum(name) + sum(numbers) + _FILE_HEADER_END_SUM
+        return b"%b%b%06o\0 %b" % (name.ljust(100, b"\0"), numbers, checksum, _FILE_HEADER_END)
     header = tarfile.TarInfo(entry.path)
     header.type, header.size, header.mode = _TAR_TYPES[entry.kind], entry.size, entry.mode & 0o777
-    header.mtime, header.linkname = entry.mtime_ns // 10**9, entry.link_target
+    header.mtime, header.linkname = seconds, entry.link_target
     return header.tobuf(tarfile.GNU_FORMAT)
 
 

@@ -1,7 +1,10 @@
 """Runs the jobs of one upload or download side by side, and stops them all at the first failure."""
 
+import os
+import random
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from linkwork.artifacts.manifest import MIB
 from linkwork.progress import Progress
@@ -11,6 +14,7 @@ from linkwork.stores.retry import Retry
 Job = Callable[[], None]
 _THREADS_FOR_LARGE_JOBS = 8
 _THREADS_FOR_SMALL_JOBS = 32  # they spend their time waiting for replies
+_SMALL_FILE_BYTES = 64 * 1024
 
 
 class _Cancelled(Exception):
@@ -33,16 +37,24 @@ class Transfer:
         if self._cancelled.is_set():
             raise _Cancelled
 
-    def run(self, jobs: Iterable[Job], count: int, size: int) -> None:
-        """Takes `count` jobs, which move `size` bytes in all, from `jobs` as threads come free."""
+    def run(self, jobs: Iterable[Job], count: int, size: int, files: int) -> None:
+        """Takes `count` jobs, for `size` bytes in `files` files, as threads come free."""
         are_small = size < count * MIB
         threads = self._concurrency or (
             _THREADS_FOR_SMALL_JOBS if are_small else _THREADS_FOR_LARGE_JOBS
         )
+        # With small files, most time goes into passing the GIL around, which costs half as much
+        # within one core as between two.
+        cores = sorted(os.sched_getaffinity(0))
+        if size < files * _SMALL_FILE_BYTES:
+            cores = [random.choice(cores)]
         waiting, lock = iter(jobs), threading.Lock()
         failures: list[BaseException] = []
 
         def work() -> None:
+            with suppress(OSError):  # both apply to this thread only, and a sandbox may refuse
+                os.sched_setaffinity(0, cores)
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # fewer preemptions
             try:
                 while not self._cancelled.is_set():
                     with lock:

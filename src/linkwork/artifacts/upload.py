@@ -41,7 +41,7 @@ def upload(sources: Sequence[Source], prefix: str, stores: Stores, progress: Pro
     size = sum(source.entry.size for source in sources)
     try:
         with progress.showing("uploading", size):
-            transfer.run(jobs, count, size)
+            transfer.run(jobs, count, size, len(sources))
     except BaseException:
         # One try: if the store is down, the bucket's expiry rule has to do it.
         with suppress(Failure, Transient, OSError):

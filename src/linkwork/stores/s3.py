@@ -13,7 +13,7 @@ from linkwork.stores.ports import Body, Listed
 from linkwork.stores.s3_http import Denied, Endpoint, UnknownUpload, body_of
 from linkwork.text import quoted
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**18  # stays in the CPU's cache from the socket to the digest to the file
 _UPLOAD_MARK = "x-amz-meta-lw-upload"
 
 

@@ -56,13 +56,8 @@ class Endpoint:
     def __init__(self, settings: S3Settings, timeout: float) -> None:
         self._settings = settings
         self._region = settings.region or "us-east-1"
+        self._timeout = timeout
         self._locate()
-        self._pools = urllib3.PoolManager(
-            maxsize=_MOST_CONNECTIONS,
-            retries=False,
-            timeout=timeout,
-            ssl_context=_trust() if self._base.scheme == "https" else None,
-        )
         self._credentials = CredentialSource(settings.keys, timeout)
 
     def _locate(self) -> None:
@@ -75,6 +70,13 @@ class Endpoint:
             self._base = url._replace(path=f"/{settings.bucket}")
         else:
             self._base = url._replace(netloc=f"{settings.bucket}.{url.netloc}")
+        self._pool = urllib3.connection_from_url(
+            self._base.geturl(),
+            maxsize=_MOST_CONNECTIONS,
+            retries=False,
+            timeout=self._timeout,
+            **({"ssl_context": _trust()} if url.scheme == "https" else {}),
+        )
 
     @contextmanager
     def request(
@@ -144,8 +146,7 @@ class Endpoint:
         )
         if method in ("PUT", "POST"):
             headers["Content-Length"] = str(body.size)
-        pool = self._pools.connection_from_host(url.hostname, url.port, url.scheme)
-        return pool.urlopen(
+        return self._pool.urlopen(
             method,
             f"{url.path}?{url.query}" if url.query else url.path,
             body=body.chunks() if body.size else None,

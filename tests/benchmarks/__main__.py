@@ -1,0 +1,35 @@
+"""`make bench [BENCH="PART ..."]`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import overhead, scale, transfers
+from tests.support.processes import end_started_processes
+from tests.support.servers import MinioServer, Mongod
+from tests.support.sites import ServerSite
+
+PARTS = {
+    "loopback": transfers.loopback,
+    "delayed": transfers.delayed,
+    "start-up": overhead.start_up,
+    "scale": scale.scale,
+    "kind": overhead.on_kind,
+}
+# So that these compare the clients, and not the moods of one disk.
+IN_MEMORY = {"loopback": "/dev/shm", "delayed": "/dev/shm"}
+
+chosen = sys.argv[1:] or list(PARTS)
+if not set(chosen) <= set(PARTS):
+    sys.exit(f"the parts are: {', '.join(PARTS)}")
+for part in chosen:
+    with (
+        tempfile.TemporaryDirectory(prefix="lw-bench-", dir=IN_MEMORY.get(part)) as directory,
+        Mongod(Path(directory, "mongod")) as mongod,
+        MinioServer(Path(directory, "minio")) as minio,
+        ServerSite.fresh(Path(directory), mongod, minio) as site,
+    ):
+        try:
+            PARTS[part](site)
+        finally:
+            end_started_processes()

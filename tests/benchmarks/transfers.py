@@ -1,0 +1,125 @@
+"""Linkwork, s5cmd and rclone move the same bytes to and from one MinIO."""
+
+import secrets
+import shutil
+from functools import partial
+
+from tests.benchmarks.delay import delaying_proxy
+from tests.benchmarks.measure import LW, heading, in_turn, measure, median, row, verdict
+from tests.support.servers import ACCESS_KEY, SECRET_KEY
+from tests.support.sites import step_settings
+from tests.support.tools import tool
+from tests.support.trees import describe, fill
+
+# The files, and for each way of publishing them the highest ratio allowed up and down.
+WORKLOADS = [
+    ("1 x 1 GiB", 1, 2**30, {"": (1.0, 1.5)}),
+    ("200 x 4 MiB", 200, 4 * 2**20, {"": (1.0, 1.5)}),
+    ("5,000 x 16 KiB", 5000, 16 * 2**10, {", loose": (1.5, 1.5), ", as a directory": (0.3, 0.3)}),
+]
+
+
+class Linkwork:
+    """A whole `lw run true`, with its checks and its commit."""
+
+    def __init__(self, site, endpoint, outdir, as_directory):
+        self.settings = site.settings | {"LW_S3_ENDPOINT": endpoint}
+        self.outdir = outdir.parent if as_directory else outdir
+        self.as_directory = as_directory
+
+    def upload(self, name):
+        outputs = "artifacts/" if self.as_directory else ""
+        return self.step("up", name, LW_OUTDIR=self.outdir, LW_OUTPUTS=outputs)
+
+    def download(self, name, destination):
+        cost = self.step("down", name, LW_INDIR=destination, LW_DEPENDS_up="*")
+        return cost, destination / "artifacts/up" / ("artifacts" if self.as_directory else "")
+
+    def step(self, work, name, **settings):
+        settings = step_settings(work, {"LW_TARGET_ID": name} | settings)
+        return measure([LW, "run", "true"], self.settings | settings)
+
+
+class Rival:
+    def __init__(self, site, endpoint, source):
+        self.bucket, self.source = site.bucket, source
+        self.environment = {
+            "HOME": site.directory,
+            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+            "AWS_REGION": "us-east-1",
+            "S3_ENDPOINT_URL": endpoint,
+            "RCLONE_S3_PROVIDER": "Minio",
+            "RCLONE_S3_ENDPOINT": endpoint,
+            "RCLONE_S3_ACCESS_KEY_ID": ACCESS_KEY,
+            "RCLONE_S3_SECRET_ACCESS_KEY": SECRET_KEY,
+        }
+
+
+class S5cmd(Rival):
+    def upload(self, name):
+        return self.copy(f"{self.source}/", f"s3://{self.bucket}/{name}/")
+
+    def download(self, name, destination):
+        return self.copy(f"s3://{self.bucket}/{name}/*", f"{destination}/"), destination
+
+    def copy(self, *ends):
+        return measure([tool("s5cmd"), "--log=error", "cp", *ends], self.environment)
+
+
+class Rclone(Rival):
+    def upload(self, name):
+        return self.copy(self.source, f":s3:{self.bucket}/{name}")
+
+    def download(self, name, destination):
+        return self.copy(f":s3:{self.bucket}/{name}", destination), destination
+
+    def copy(self, *ends):
+        # Its default of 4 transfers would make it look slower than anyone runs it.
+        options = ["--transfers=32", "--no-check-dest", "--s3-no-check-bucket"]
+        return measure([tool("rclone"), "copy", *options, *ends], self.environment)
+
+
+def round_trip(site, mover, expected):
+    name, destination = secrets.token_hex(6), site.scratch()
+    up = mover.upload(name)
+    down, arrived = mover.download(name, destination)
+    assert describe(arrived, with_times=False) == expected
+    shutil.rmtree(destination)
+    shutil.rmtree(site.minio.directory / "data" / site.bucket / name)  # quicker than through S3
+    return up, down
+
+
+def compare(site, endpoint, title):
+    costs = ("Linkwork: wall, CPU, memory", "s5cmd", "rclone")
+    heading(title, "files", "way", "wall time over s5cmd's", *costs)
+    for label, count, size, variants in WORKLOADS:
+        # As outputs these files are loose in one LW_OUTDIR, and a directory in the one above it.
+        outdir = site.scratch() / "artifacts"
+        fill(source := outdir / "artifacts", count, size)
+        ours = [Linkwork(site, endpoint, outdir, "directory" in variant) for variant in variants]
+        movers = [S5cmd(site, endpoint, source), Rclone(site, endpoint, source), *ours]
+        expected = describe(source, with_times=False)
+        trips = in_turn([partial(round_trip, site, mover, expected) for mover in movers])
+        for way, direction in enumerate(("up", "down")):
+            s5cmd, rclone, *own = (median([trip[way] for trip in each]) for each in trips)
+            for (variant, limits), cost in zip(variants.items(), own, strict=True):
+                ratio = cost.wall / s5cmd.wall
+                row(
+                    label + variant,
+                    direction,
+                    verdict(ratio, limits[way], f"{ratio:.2f}"),
+                    cost,
+                    s5cmd,
+                    rclone,
+                )
+        shutil.rmtree(outdir)
+
+
+def loopback(site):
+    compare(site, site.minio.url, "Loopback")
+
+
+def delayed(site):
+    with delaying_proxy(site.minio.port) as proxy:
+        compare(site, f"http://{proxy.address}", "With 20 ms added to each request")
