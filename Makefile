@@ -5,13 +5,14 @@ export KEEP_CLUSTER ?=
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 IMAGE ?= linkwork:$(VERSION)
 BENCH ?=
-BENCH_NEEDS_IMAGE := $(filter kind,$(or $(BENCH),kind))
+BENCH_NEEDS_IMAGE := $(filter kind submit quicklook,$(or $(BENCH),kind))
+CLUSTER_IMAGE ?= linkwork-cluster:$(VERSION)
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 WRAPPER_FLAGS := -std=c11 -Os -Wall -Wextra -Wconversion -Wshadow -Wpedantic
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-kind test e2e bench lint format image lock clean
+.PHONY: help demo demo-kind test e2e soak bench lint format image cluster-image lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -19,19 +20,25 @@ help: ## List the targets
 demo: $(VENV)/.product ## Run a three-step pipeline on the embedded store
 	@PATH="$(BIN):$$PATH" sh images/demo/demo.sh build/demo
 
-demo-kind: kind-tools image ## Run the example pipeline in a kind cluster (needs Docker)
+demo-kind: kind-tools image cluster-image ## Run the example pipeline in a kind cluster (needs Docker)
 	"$(BIN)/python" -m tests.e2e.demo
 
 test: $(VENV)/.dev build/lw-wrap ## Run the unit and integration tests on real mongod and MinIO
 	"$(BIN)/python" -m tests.support.tools servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 $(PYTEST_ARGS)
 
-e2e: kind-tools image build/lw-wrap ## Run the tests that need a kind cluster (needs Docker)
+e2e: kind-tools image cluster-image build/lw-wrap ## Run the tests that need a kind cluster (needs Docker)
 	"$(BIN)/pytest" tests/e2e --timeout 900 $(PYTEST_ARGS)
+
+soak: $(VENV)/.dev build/lw-wrap ## Run 1,000 attempts under faults and kills (needs 12 GiB of memory)
+	"$(BIN)/python" -m tests.support.tools servers
+	"$(BIN)/pytest" tests/soak --timeout 3600 --capture no --durations 2 $(PYTEST_ARGS)
 
 bench: kind-tools build/lw-wrap ## Measure speed and memory; BENCH="PART ..." picks parts
 	"$(BIN)/python" -m tests.support.tools servers rivals
-	$(if $(BENCH_NEEDS_IMAGE),$(MAKE) image)
+	$(PYTHON) -m venv --without-pip build/bench-venv
+	"$(BIN)/pip" --python build/bench-venv/bin/python install --quiet ".[cluster]"
+	$(if $(BENCH_NEEDS_IMAGE),$(MAKE) image cluster-image)
 	"$(BIN)/python" -m tests.benchmarks $(BENCH)
 
 lint: $(VENV)/.dev ## Run ruff, mypy, import-linter, actionlint and the compiler's warnings
@@ -47,14 +54,19 @@ format: $(VENV)/.dev ## Format the Python code
 	"$(BIN)/ruff" check --fix-only --quiet
 	"$(BIN)/ruff" format
 
+BUILD = docker build --quiet --file images/linkwork/Dockerfile \
+	--build-arg VERSION=$(VERSION) --build-arg REVISION=$$(git describe --always --dirty)
 image: ## Build the image for the init container and the sidecar
-	docker build --quiet --file images/linkwork/Dockerfile --target linkwork --tag $(IMAGE) \
-		--build-arg VERSION=$(VERSION) --build-arg REVISION=$$(git describe --always --dirty) .
+	$(BUILD) --target linkwork --tag $(IMAGE) .
+
+cluster-image: ## Build the image for lw submit and lw serve
+	$(BUILD) --target cluster --tag $(CLUSTER_IMAGE) .
 
 LOCK := "$(BIN)/uv" pip compile --quiet --generate-hashes --no-header --no-annotate \
 	--python-version 3.13 --python-platform linux
 lock: $(VENV)/.dev ## Pin the images' dependencies anew
 	$(LOCK) pyproject.toml > images/linkwork/linkwork.lock
+	$(LOCK) --extra cluster pyproject.toml > images/linkwork/cluster.lock
 	echo hatchling | $(LOCK) - > images/linkwork/build.lock
 
 clean: ## Remove everything that these targets made
@@ -75,5 +87,5 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.product
 	"$(BIN)/python" -m pip install --quiet "pip>=25.1"
-	"$(BIN)/python" -m pip install --quiet --group dev
+	"$(BIN)/python" -m pip install --quiet --editable ".[cluster]" --group dev
 	@touch $@

@@ -28,7 +28,7 @@ def mongod(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    with MinioServer(tmp_path_factory.mktemp("minio"), MINIO_DOMAIN="localhost") as server:
+    with MinioServer(tmp_path_factory.mktemp("minio")) as server:
         yield server
 
 

@@ -4,10 +4,11 @@ import math
 import os
 import struct
 import wave
+from pathlib import Path
 
 RATE = 8000
 NOTE_SECONDS = 0.5
-score = [440, 554, 659, 880]
+score = map(int, Path(os.environ["LW_INDIR"], "artifacts/score/score.txt").read_text().split())
 
 with wave.open(f"{os.environ['LW_OUTDIR']}/artifacts/song.wav", "wb") as song:
     song.setparams((1, 2, RATE, 0, "NONE", ""))

@@ -69,7 +69,7 @@ static char *setting(const char *name) {
     return *value ? value : NULL;
 }
 
-static void complain(int code, const char *message) {
+static void complain(int code, const char *message, bool is_last_word) {
     const char *style = setting("LW_LOG_FORMAT");
     bool is_text = style ? !strcasecmp(style, "text") : isatty(STDERR_FILENO);
     char line[2048], *end = line;
@@ -80,11 +80,8 @@ static void complain(int code, const char *message) {
     *end = 0;
     if (is_text) dprintf(STDERR_FILENO, "lw-wrap: error: %s\n", line);
     else dprintf(STDERR_FILENO, "{\"exit_code\": %d, \"event\": \"%s\", \"level\": \"error\"}\n", code, line);
-    int termination_log = open("/dev/termination-log", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    /* A message that the program left there is worth more than ours. */
-    if (termination_log >= 0 && !fstat(termination_log, &status) && !status.st_size)
-        dprintf(termination_log, "%s", message);
+    int termination_log = is_last_word ? open("/dev/termination-log", O_WRONLY | O_NONBLOCK) : -1;
+    if (termination_log >= 0) dprintf(termination_log, "%s", message);
 }
 
 static _Noreturn void finish(struct ending ending, const char *complaint) {
@@ -96,7 +93,8 @@ static _Noreturn void finish(struct ending ending, const char *complaint) {
         unlinkat(control, "exit-code", 0);
         if (!ending.code) ending.code = UNAVAILABLE;
     }
-    if (ending.code) complain(ending.code, complaint);
+    /* A program that exited by itself has said why, in its log or its own termination message. */
+    if (ending.code) complain(ending.code, complaint, strcmp(ending.reason, "exited"));
     _exit(ending.code);
 }
 
@@ -181,10 +179,10 @@ static void take_claim(void) {
     if (is_ours) return;
     if (cause == EEXIST) {
         complain(1, "this attempt is already claimed, so the program was not started: it ran before, "
-                    "or `lw publish` gave up waiting. Use restartPolicy: Never, or raise LW_START_TIMEOUT.");
+                    "or `lw publish` gave up waiting. Use restartPolicy: Never, or raise LW_START_TIMEOUT.", true);
         _exit(1);
     }
-    complain(BAD_CONFIG, format("cannot write in \"%s\": %s. Check LW_CONTROL_DIR.", path, strerror(cause)));
+    complain(BAD_CONFIG, format("cannot write in \"%s\": %s. Check LW_CONTROL_DIR.", path, strerror(cause)), true);
     _exit(BAD_CONFIG);
 }
 

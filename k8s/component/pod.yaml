@@ -12,6 +12,7 @@ spec:
       containers:
         # First, so that the sidecar's start timeout begins after this image has been pulled.
         - name: main
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - &target
               name: LW_TARGET_ID
@@ -22,6 +23,9 @@ spec:
             - &timeout
               name: LW_TIMEOUT
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/timeout']"}}
+            - &shards
+              name: LW_SHARDS
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/shards']"}}
             - &indir {name: LW_INDIR, value: /lw/in}
             - &outdir {name: LW_OUTDIR, value: /lw/out}
           volumeMounts:
@@ -67,6 +71,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/depends']"}}
             - name: LW_OUTPUTS
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/outputs']"}}
+            - name: LW_SPLIT
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/split']"}}
+            - *shards
             - *pass-env
             - *timeout
             - *indir

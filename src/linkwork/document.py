@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
-from linkwork.errors import BadData
+from linkwork.errors import BadData, NotFound, NotReady
 from linkwork.model import FORMAT, SUCCEEDED, Input, Shard
 from linkwork.text import iso_time, listing, quoted
 
@@ -163,8 +163,17 @@ class Document:
             return work
         raise self.no_such_work(name)
 
-    def no_such_work(self, name: str) -> BadData:
-        return BadData(
+    def complete_work(self, name: str) -> Work:
+        work = self.require_work(name)
+        if work.shortfall:
+            raise NotReady(
+                f"work {quoted(name)} on target {quoted(self.target)} {work.shortfall}. "
+                "Run it again."
+            )
+        return work
+
+    def no_such_work(self, name: str) -> NotFound:
+        return NotFound(
             f"target {quoted(self.target)} has no work {quoted(name)}. "
             f"It has: {listing(self.record_names)}."
         )

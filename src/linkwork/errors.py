@@ -23,6 +23,10 @@ class BadConfig(Failure):
     exit_code = 78
 
 
+class NotFound(BadData):
+    """A target, work or path that was asked for by name does not exist."""
+
+
 class MissingObject(BadData):
     """A result names an object that the bucket does not hold."""
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from linkwork.document import Document, Record, refuse_newer_format
-from linkwork.errors import BadData, Transient, Unavailable
+from linkwork.errors import BadData, NotFound, Transient, Unavailable
 from linkwork.model import FORMAT, SUCCEEDED, Attempt, Input, Shard
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import DOCUMENT_BYTES, encode
@@ -70,12 +70,15 @@ class Ledger:
     def read_existing(self, target: str) -> Document:
         document = self.read(target)
         if not document.exists:
-            near = self.page(target[: len(target) // 2], 10) or self.page("", 10)
-            raise BadData(
-                f"there is no target {quoted(target)}. Targets include: "
-                f"{listing(fields['id'] for fields in near)}. `lw status` lists them all."
-            )
+            raise self.no_such_target(target)
         return document
+
+    def no_such_target(self, target: str) -> NotFound:
+        near = self.page(target[: len(target) // 2], 10) or self.page("", 10)
+        return NotFound(
+            f"there is no target {quoted(target)}. Targets include: "
+            f"{listing(fields['id'] for fields in near)}. `lw status` lists them all."
+        )
 
     def page(self, after: str, limit: int) -> list[Fields]:
         return self._retry(partial(self._documents.page, after, limit))

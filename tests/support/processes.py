@@ -13,6 +13,7 @@ from tests.support.tools import ROOT
 from tests.support.waiting import wait_until
 
 LW = str(Path(sys.executable).with_name("lw"))
+PATH_WITH_LW = f"{Path(LW).parent}:{os.environ['PATH']}"
 WRAPPER = str(ROOT / "build" / "lw-wrap")
 BASE_ENVIRONMENT = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
 _started = []

@@ -107,5 +107,6 @@ class MinioServer(Server):
             access_key=ACCESS_KEY,
             secret_key=SECRET_KEY,
             secure=self.is_secure,
+            region=self.environment.get("MINIO_SITE_REGION"),
             http_client=self.http,
         )

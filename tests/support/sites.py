@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import bson
+from pymongo import MongoClient
 
 from linkwork.config.reader import Reader
 from linkwork.config.stores import read_store_settings
@@ -91,11 +92,11 @@ class ServerSite(Site):
 
     @classmethod
     @contextmanager
-    def fresh(cls, directory, mongod, minio, **mongo_options):
+    def fresh(cls, directory, mongod, minio, uri=None, **mongo_options):
         """A new database and bucket, of one name."""
         name = f"lw-{secrets.token_hex(6)}"
         settings = {
-            "LW_MONGODB_URI": mongod.uri,
+            "LW_MONGODB_URI": uri or mongod.uri,
             "LW_MONGODB_DATABASE": name,
             "LW_MONGODB_COLLECTION": "targets",
             "LW_S3_ENDPOINT": minio.url,
@@ -103,7 +104,7 @@ class ServerSite(Site):
             "LW_S3_SECRET_KEY": SECRET_KEY,
             "LW_S3_BUCKET": name,
         }
-        with mongod.client(**mongo_options) as mongo:
+        with MongoClient(uri or mongod.uri, tz_aware=True, **mongo_options) as mongo:
             site = cls(directory, settings, mongo, minio.client())
             site.mongod, site.minio = mongod, minio
             site.s3.make_bucket(bucket_name=name)

@@ -12,6 +12,7 @@ configMapGenerator:
     literals:
       - LW_MONGODB_DATABASE=linkwork
       - LW_MONGODB_COLLECTION=targets
+      - LW_MONGODB_JOURNAL=journal
       - LW_S3_ENDPOINT=http://minio:9000
       - LW_S3_BUCKET=artifacts
 secretGenerator:

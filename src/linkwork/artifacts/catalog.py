@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 
 from linkwork.artifacts.manifest import MANIFEST_KEY, Entry, decode_manifest, is_safe_path
 from linkwork.artifacts.selection import match_items, with_contents
@@ -43,9 +44,13 @@ class Contents:
 class Unmatched(Exception):
     """A required item names nothing. The caller knows which setting or argument to blame."""
 
-    def __init__(self, items: set[str], available: str) -> None:
+    def __init__(self, items: set[str], work: Sequence[Contents]) -> None:
         self.items = ", ".join(map(quoted, sorted(items)))
-        self.available = available
+        self._work, self._first = work, min(items)
+
+    @property
+    def available(self) -> str:
+        return _near(self._work, self._first)
 
 
 def load_work(work: Work, stores: Stores) -> list[Contents]:
@@ -58,24 +63,24 @@ def load_result(result: Result, stores: Stores) -> Contents:
     return _list_plain(result, stores)
 
 
-def select(work: Sequence[Contents], items: Sequence[str]) -> list[Contents]:
-    """What the items name. With shards, it is enough that one of them has a required item."""
-    chosen, unmatched = [], set(items)
+def select(work: Sequence[Contents], items: Sequence[str] | None) -> list[Contents]:
+    """What the items name, or all. It is enough that one shard has a required item."""
+    chosen, unmatched = [], set(items or ())
     for contents in work:
         is_directory = {entry.path: entry.kind == "dir" for entry in contents.entries}
         is_directory |= {name.rstrip("/"): name.endswith("/") for name in contents.absent}
-        matched, missed = match_items(items, is_directory)
-        if contents.mount:  # an item may also start with the shard's directory, as listings do
-            own = {item.removeprefix(contents.mount) or "*": item for item in missed}
-            more, still_missed = match_items(own, is_directory)
-            matched, missed = matched | more, {own[item] for item in still_missed}
+        matched, missed = match_items(items, is_directory) if items else (set(is_directory), set())
+        if mount := contents.mount:  # an item may also start with the shard's directory
+            mounted = {mount + path: is_dir for path, is_dir in is_directory.items()}
+            more, missed = match_items(missed, mounted | {mount.rstrip("/"): True})
+            matched |= {path.partition("/")[2] for path in more}  # "" is the whole shard
         unmatched &= missed
         for name in contents.absent:
             if any(f"{name}/".startswith(f"{path}/") for path in matched):
                 raise _missing(contents.result, f"{quoted(contents.prefix + name)} is missing")
         chosen.append(replace(contents, entries=with_contents(contents.entries, matched)))
     if unmatched:
-        raise Unmatched(unmatched, _near(work, min(unmatched)))
+        raise Unmatched(unmatched, work)
     return chosen
 
 
@@ -85,7 +90,7 @@ def find_file(work: Sequence[Contents], path: str) -> tuple[Contents, Entry]:
             entry = contents.by_path.get(path.removeprefix(contents.mount))
             if entry and entry.kind == "file":
                 return contents, entry
-    raise Unmatched({path}, _near(work, path))
+    raise Unmatched({path}, work)
 
 
 def _near(work: Sequence[Contents], item: str) -> str:
@@ -129,7 +134,7 @@ def _list_plain(result: Result, stores: Stores) -> Contents:
                 "which would lie outside its directory. Mend the record."
             )
     entries: dict[str, Entry] = {}
-    for item in stores.list_objects(prefix):
+    for item in chain.from_iterable(stores.pages_of(prefix)):
         segments = item.key.removeprefix(prefix).split("/")
         *parents, path = ["/".join(segments[: depth + 1]) for depth in range(len(segments))]
         if is_safe_path(path) and any(name in named for name in (*parents, path)):

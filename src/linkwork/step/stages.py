@@ -10,6 +10,7 @@ import structlog
 from linkwork.artifacts.scan import Source, scan_outputs
 from linkwork.artifacts.upload import upload
 from linkwork.config.step import StepSettings
+from linkwork.document import Document
 from linkwork.ledger import Draft, Ledger, Outcome, Ticket
 from linkwork.model import Attempt
 from linkwork.progress import Progress
@@ -24,14 +25,20 @@ from linkwork.text import counted, quoted, size_text
 def prepare(
     step: StepSettings, attempt: Attempt, workspace: Workspace, stores: Stores, progress: Progress
 ) -> Plan:
+    document = check_publishable(attempt, stores)
+    workspace.write_workflow(document)
+    met = check_dependencies(step, document, Ledger(stores))
+    fetch_inputs(step, met, workspace.indir / "artifacts", stores, progress)
+    return Plan(attempt, tuple(need.work.identity for need in met), step.outputs)
+
+
+def check_publishable(attempt: Attempt, stores: Stores) -> Document:
+    """Fails now on what would stop the commit later. Returns the document that it checked."""
     ledger = Ledger(stores)
     document = ledger.read(attempt.target)
     ledger.check_committable(attempt, document)
     stores.retry(partial(stores.objects.check_writable, attempt.prefix))
-    workspace.write_workflow(document)
-    met = check_dependencies(step, document, ledger)
-    fetch_inputs(step, met, workspace.indir / "artifacts", stores, progress)
-    return Plan(attempt, tuple(need.work.identity for need in met), step.outputs)
+    return document
 
 
 def publish_outputs(plan: Plan, outdir: Path, stores: Stores, progress: Progress) -> None:

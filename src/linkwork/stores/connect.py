@@ -18,13 +18,13 @@ class Stores:
     retry: Retry
     concurrency: int | None
 
-    def list_objects(self, prefix: str) -> Iterator[Listed]:
+    def pages_of(self, prefix: str) -> Iterator[list[Listed]]:
         after, has_more = "", True
         while has_more:
             objects, has_more = self.retry(partial(self.objects.page, prefix, after))
-            yield from objects
             if not objects:
                 return
+            yield objects
             after = objects[-1].key
 
 

@@ -30,6 +30,8 @@ _MOST_CONNECTIONS = 256
 _PASSING = {
     *("InternalError", "SlowDown", "ServiceUnavailable", "RequestTimeout", "OperationAborted"),
     *("IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"),
+    # A list of parts that was damaged on the way: MinIO parses it before it checks the digest.
+    *("MalformedXML", "InvalidPart", "InvalidPartOrder"),
 }
 _EXPIRED = {"ExpiredToken", "InvalidToken", "InvalidTokenId", "InvalidAccessKeyId"}
 _WRONG_KEYS = {*_EXPIRED, "SignatureDoesNotMatch"}

@@ -1,0 +1,154 @@
+"""Promises 1, 3 and 6, under any order of attempts, gc runs, lost replies and late writes."""
+
+import hashlib
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from linkwork.collector import Collector
+from linkwork.errors import Transient, Unavailable
+from linkwork.ledger import Draft, Ledger, Outcome, Ticket
+from linkwork.stores.ports import Body
+from tests.support.sites import LocalSite
+
+FATES = st.sampled_from(["lands", "lands", "lands", "reply lost", "lands late"])
+PICKS = st.integers(0, 5)
+FILES = ("files/x", "manifest.json")
+EMPTY = Body(0, hashlib.sha256().hexdigest(), tuple)
+
+
+class Unreliable:
+    """The real document store, with a clock that always moves and a network that may not."""
+
+    def __init__(self, store):
+        self._store, self._time = store, datetime(2030, 1, 1, tzinfo=UTC)
+        self.fate, self.in_flight = "lands", []
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+    def now(self):
+        self._time += timedelta(seconds=1)
+        return self._time
+
+    def update(self, target, change):
+        fate, self.fate = self.fate, "lands"
+        if fate == "lands late":
+            self.in_flight.append(lambda: self._store.update(target, change))
+        elif (applied := self._store.update(target, change)) is not None and fate == "lands":
+            return applied
+        raise Transient("timed out")
+
+
+@dataclass
+class Publisher:
+    draft: Draft
+    ticket: Ticket | None = None
+    uploaded: int = 0
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.directory = tempfile.TemporaryDirectory(dir="/dev/shm")
+        self.site = LocalSite(Path(self.directory.name))
+        stores = self.site.stores(LW_RETRY_FOR=0)  # a retry is a rule's next turn
+        self.network = Unreliable(stores.documents)
+        self.stores = replace(stores, documents=self.network)
+        self.ledger, self.collector = Ledger(self.stores), Collector(self.stores, grace=0)
+        self.publishers, self.sweeps, self.succeeded = [], [], []
+
+    @precondition(lambda self: len(self.publishers) < 3)
+    @rule()
+    def start_an_attempt(self):
+        self.publishers.append(Publisher(Draft(self.ledger.begin("song", "w", "1"), (), (), 0, {})))
+
+    @precondition(lambda self: self.publishers)
+    @rule(pick=PICKS, fate=FATES, steps=st.integers(1, 4))
+    def advance_an_attempt(self, pick, fate, steps):
+        publisher = self.publishers[pick % len(self.publishers)]
+        self.network.fate = fate
+        for _ in range(steps):
+            if publisher in self.publishers:
+                self.advance(publisher)
+
+    def advance(self, publisher):
+        try:
+            if publisher.ticket is None:
+                outcome = self.ledger.open_ticket(publisher.draft)
+            elif publisher.uploaded < len(FILES):
+                self.stores.objects.put(
+                    publisher.draft.attempt.prefix + FILES[publisher.uploaded], EMPTY
+                )
+                publisher.uploaded += 1
+                return
+            else:
+                outcome = self.ledger.commit(publisher.ticket, EMPTY.sha256)
+        except Unavailable as error:
+            if "timed out" not in str(error):
+                self.publishers.remove(publisher)
+            return
+        if isinstance(outcome, Outcome):
+            self.publishers.remove(publisher)
+            self.succeeded.append(publisher.draft.attempt)
+        else:
+            publisher.ticket = outcome
+
+    @precondition(lambda self: self.network.in_flight)
+    @rule(pick=PICKS)
+    def land_a_late_write(self, pick):
+        self.network.in_flight.pop(pick % len(self.network.in_flight))()
+
+    def sweep(self):
+        for entry in self.collector.survey("song"):
+            yield
+            if entry.is_ticket and not entry.is_named:
+                self.collector.take_ticket(entry)
+                continue
+            for page in [] if entry.is_named else self.collector.objects_of(entry):
+                yield
+                self.collector.erase(page)
+            yield
+            self.collector.forget(entry)
+
+    @precondition(lambda self: len(self.sweeps) < 3)
+    @rule()
+    def start_gc(self):
+        self.sweeps.append(self.sweep())
+        self.advance_gc(-1, "lands")
+
+    @precondition(lambda self: self.sweeps)
+    @rule(pick=PICKS, fate=FATES)
+    def advance_gc(self, pick, fate):
+        self.network.fate, sweep = fate, self.sweeps[pick % len(self.sweeps)]
+        with suppress(StopIteration, Unavailable):
+            return next(sweep)
+        return self.sweeps.remove(sweep)
+
+    @rule()
+    def run_gc_to_the_end(self):
+        self.network.fate = "lands"
+        for _ in range(2):  # the second deletes what the first retired
+            list(self.sweep())
+
+    @invariant()
+    def the_result_is_whole_and_no_older_than_any_success(self):
+        record = (self.site.document() or {"works": {}})["works"].get("w")
+        if record:
+            assert self.site.object_keys(record["prefix"]) == [
+                record["prefix"] + name for name in FILES
+            ]
+        assert all(record["started"] >= attempt.started for attempt in self.succeeded)
+
+    def teardown(self):
+        self.directory.cleanup()
+
+
+TestLedger = Machine.TestCase
+TestLedger.settings = settings(max_examples=150, stateful_step_count=40)
