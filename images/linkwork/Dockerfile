@@ -32,3 +32,15 @@ LABEL org.opencontainers.image.title="Linkwork" \
 ENV PATH=/opt/linkwork/bin:$PATH
 USER 65532:65532
 ENTRYPOINT ["lw"]
+
+FROM python:3.13-slim-bookworm AS cluster-packages
+COPY images/linkwork/cluster.lock .
+RUN python -m venv --without-pip /opt/linkwork \
+    && pip --python /opt/linkwork/bin/python install --no-cache-dir --require-hashes -r cluster.lock
+
+FROM linkwork AS cluster
+COPY --from=cluster-packages /opt/linkwork/lib /opt/linkwork/lib
+LABEL org.opencontainers.image.description="Runs pipelines on request: lw submit and lw serve."
+
+# So that a build without --target gives the small image.
+FROM linkwork

@@ -1,0 +1,1 @@
+"""Runs pipelines on Kubernetes. Needs the optional extra `cluster`."""

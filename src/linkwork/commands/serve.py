@@ -1,0 +1,59 @@
+"""`lw serve`: results on request, over HTTP."""
+
+import secrets
+import socket
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+import uvicorn
+
+from linkwork.cluster.api import Api
+from linkwork.cluster.driver import Driver
+from linkwork.cluster.service import build_app
+from linkwork.commands.setup import settings
+from linkwork.config.reader import matching
+from linkwork.config.stores import read_store_settings
+from linkwork.errors import BadConfig, Signalled
+from linkwork.ledger import Ledger
+from linkwork.stores.connect import connect
+
+_LONGEST_RETRY = 10  # a caller is waiting, and can ask again
+
+
+def serve(host: str, port: int, namespace: str | None, max_jobs: int, static: Path | None) -> None:
+    with settings() as read:
+        token = read.optional("LW_SERVE_TOKEN", matching(r"[!-~]+", "must be ASCII without spaces"))
+        store_settings = read_store_settings(read)
+    stores = connect(
+        replace(store_settings, retry_for=min(store_settings.retry_for, _LONGEST_RETRY))
+    )
+    ledger = Ledger(stores)
+    ledger.page("", 1)  # wrong settings should stop it now, and not fail every request
+    driver = Driver(Api(namespace, stores.retry), ledger, max_jobs)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise BadConfig(f"cannot listen: {error.strerror}. Check --host and --port.") from None
+    # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+    log = structlog.get_logger()
+    if token:
+        log.info(f"serving at {address}")
+    else:
+        token = secrets.token_urlsafe(24)
+        log.warning(f"LW_SERVE_TOKEN is not set, so one was made up: {address}?token={token}")
+    config = uvicorn.Config(
+        build_app(stores, driver, token, static),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # an address can hold the token
+        timeout_graceful_shutdown=2,
+    )
+    with suppress(Signalled):
+        uvicorn.Server(config).run([listener])
