@@ -12,7 +12,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 WRAPPER_FLAGS := -std=c11 -Os -Wall -Wextra -Wconversion -Wshadow -Wpedantic
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-kind test e2e soak bench lint format image cluster-image lock clean
+.PHONY: help demo demo-kind demo-quicklook test e2e soak bench lint format image cluster-image quicklook-images lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -20,14 +20,17 @@ help: ## List the targets
 demo: $(VENV)/.product ## Run a three-step pipeline on the embedded store
 	@PATH="$(BIN):$$PATH" sh images/demo/demo.sh build/demo
 
-demo-kind: kind-tools image cluster-image ## Run the example pipeline in a kind cluster (needs Docker)
+demo-kind: kind-tools image ## Run the example pipeline in a kind cluster (needs Docker)
 	"$(BIN)/python" -m tests.e2e.demo
+
+demo-quicklook: kind-tools quicklook-images ## Serve tiled previews from a kind cluster, until Ctrl-C
+	"$(BIN)/python" -m tests.e2e.demo_quicklook
 
 test: $(VENV)/.dev build/lw-wrap ## Run the unit and integration tests on real mongod and MinIO
 	"$(BIN)/python" -m tests.support.tools servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 $(PYTEST_ARGS)
 
-e2e: kind-tools image cluster-image build/lw-wrap ## Run the tests that need a kind cluster (needs Docker)
+e2e: kind-tools quicklook-images build/lw-wrap ## Run the tests that need a kind cluster (needs Docker and Chromium)
 	"$(BIN)/pytest" tests/e2e --timeout 900 $(PYTEST_ARGS)
 
 soak: $(VENV)/.dev build/lw-wrap ## Run 1,000 attempts under faults and kills (needs 12 GiB of memory)
@@ -38,7 +41,7 @@ bench: kind-tools build/lw-wrap ## Measure speed and memory; BENCH="PART ..." pi
 	"$(BIN)/python" -m tests.support.tools servers rivals
 	$(PYTHON) -m venv --without-pip build/bench-venv
 	"$(BIN)/pip" --python build/bench-venv/bin/python install --quiet ".[cluster]"
-	$(if $(BENCH_NEEDS_IMAGE),$(MAKE) image cluster-image)
+	$(if $(BENCH_NEEDS_IMAGE),$(MAKE) image)
 	"$(BIN)/python" -m tests.benchmarks $(BENCH)
 
 lint: $(VENV)/.dev ## Run ruff, mypy, import-linter, actionlint and the compiler's warnings
@@ -62,11 +65,17 @@ image: ## Build the image for the init container and the sidecar
 cluster-image: ## Build the image for lw submit and lw serve
 	$(BUILD) --target cluster --tag $(CLUSTER_IMAGE) .
 
+quicklook-images: image cluster-image ## Build the images of the Quicklook example
+	docker build --quiet --target programs --tag quicklook:$(VERSION) images/quicklook
+	docker build --quiet --target viewer --tag quicklook-viewer:$(VERSION) \
+		--build-arg CLUSTER_IMAGE=$(CLUSTER_IMAGE) images/quicklook
+
 LOCK := "$(BIN)/uv" pip compile --quiet --generate-hashes --no-header --no-annotate \
 	--python-version 3.13 --python-platform linux
 lock: $(VENV)/.dev ## Pin the images' dependencies anew
 	$(LOCK) pyproject.toml > images/linkwork/linkwork.lock
 	$(LOCK) --extra cluster pyproject.toml > images/linkwork/cluster.lock
+	$(LOCK) --group quicklook > images/quicklook/requirements.lock
 	echo hatchling | $(LOCK) - > images/linkwork/build.lock
 
 clean: ## Remove everything that these targets made

@@ -8,6 +8,11 @@
   from: /spec/template/metadata/annotations/linkwork~1version
   path: /spec/template/metadata/annotations/linkwork~1version
 - {op: test, path: /spec/template/spec/containers/0/name, value: main}
+# The settings that annotations give cannot also have a value in the env of main.
+- {op: test, path: /spec/template/spec/containers/0/env/0/value, value: null}
+- {op: test, path: /spec/template/spec/containers/0/env/1/value, value: null}
+- {op: test, path: /spec/template/spec/containers/0/env/2/value, value: null}
+- {op: test, path: /spec/template/spec/containers/0/env/3/value, value: null}
 - op: add
   path: /spec/template/spec/containers/0/command/0
   value: /lw/control/lw-wrap

@@ -6,13 +6,14 @@ or a lost reply it starts again from the read, which shows whether the update la
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeVar
 
-from linkwork.document import Document, Record, refuse_newer_format
+from linkwork.document import Document, Record, Result, refuse_newer_format
 from linkwork.errors import BadData, NotFound, Transient, Unavailable
 from linkwork.model import FORMAT, SUCCEEDED, Attempt, Input, Shard
 from linkwork.stores.connect import Stores
@@ -146,15 +147,17 @@ class Ledger:
                 retirement = {retired: self._entry(attempt, now)}
                 self._update(attempt.target, expect=unchanged, set=retirement, unset=[pending])
             return outcome
+        removal = self._removal(document, _displaced(document, attempt, now), now)
         self._update(
             attempt.target,
-            expect=unchanged,
+            expect={**unchanged, **removal.expect},
             set={
                 f"works.{attempt.work}": self._record(draft, manifest_sha256, now),
                 f"metadata.{attempt.work}": draft.metadata,
                 **self._retirement(attempt.work, document.records.get(attempt.work), now),
+                **removal.set,
             },
-            unset=[pending],
+            unset=[pending, *removal.unset],
         )
         return Outcome.COMMITTED
 
@@ -164,10 +167,8 @@ class Ledger:
 
     def _remove(self, seen: Document, names: Sequence[str]) -> None:
         document, now = self._read(seen.target), self._documents.now()
-        expect: Fields = {}
-        retirements: Fields = {}
-        unset = []
-        for name in (name for name in names if name in document.records):
+        present = [name for name in names if name in document.records]
+        for name in present:
             refuse_newer_format(seen.target, name, document.records[name])
             if not _is_path_segment(name):
                 raise BadData(f"the work {quoted(name)} has . or $ in its name. Remove it by hand.")
@@ -176,11 +177,19 @@ class Ledger:
                     f"work {quoted(name)} got a new result just now, so nothing was removed. "
                     "Run the command again."
                 )
+        if present and not self._documents.update(
+            seen.target, self._removal(document, present, now)
+        ):
+            raise _Conflict
+
+    def _removal(self, document: Document, names: Sequence[str], now: datetime) -> Change:
+        expect: Fields = {}
+        retirements: Fields = {}
+        for name in names:
             expect |= _unchanged(document, name)
             retirements |= self._retirement(name, document.records[name], now)
-            unset += [f"works.{name}", f"metadata.{name}"]
-        if unset:
-            self._update(seen.target, expect=expect, set=retirements, unset=unset)
+        unset = [f"{section}.{name}" for name in names for section in ("works", "metadata")]
+        return Change(expect, retirements, unset)
 
     def _read(self, target: str) -> Document:
         return Document(target, self._documents.read(target))
@@ -263,14 +272,36 @@ class Ledger:
 
 def _outcome(document: Document, attempt: Attempt, now: datetime) -> Outcome | None:
     current = document.result(attempt.work)
-    if current is None or current.stored is None:
+    if current is None:
         return None
-    if current.stored.attempt == attempt.id:
+    if current.stored and current.stored.attempt == attempt.id:
         return Outcome.COMMITTED
-    is_later = (current.started, current.stored.attempt) > (attempt.started, attempt.id)
+    return Outcome.SUPERSEDED if _is_later(current, attempt, now) else None
+
+
+def _is_later(result: Result, attempt: Attempt, now: datetime) -> bool:
+    if result.stored is None or result.record.get("status") != SUCCEEDED:
+        return False
     # A start in the future comes from a wrong clock, and would block the work until then.
-    is_valid = current.started <= now and current.record.get("status") == SUCCEEDED
-    return Outcome.SUPERSEDED if is_later and is_valid else None
+    order = result.started, result.stored.attempt
+    return order > (attempt.started, attempt.id) and result.started <= now
+
+
+def _displaced(document: Document, attempt: Attempt, now: datetime) -> list[str]:
+    """The work's earlier records in another number of shards, which no attempt would replace."""
+    count = attempt.shard and attempt.shard.count
+    work = attempt.work.rpartition("-")[0] if attempt.shard else attempt.work
+    displaced = []
+    for name in document.record_names.get(work, ()):
+        with suppress(BadData):  # what cannot be read is left alone
+            other = document.result(name) if name != attempt.work else None
+            if (
+                other
+                and (other.shard and other.shard.count) != count
+                and not _is_later(other, attempt, now)
+            ):
+                displaced.append(name)
+    return displaced
 
 
 def _unchanged(document: Document, work: str) -> Fields:

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import overhead, scale, transfers
+from tests.benchmarks import overhead, pipelines, quicklook, scale, transfers
 from tests.support.processes import end_started_processes
 from tests.support.servers import MinioServer, Mongod
 from tests.support.sites import ServerSite
@@ -15,6 +15,8 @@ PARTS = {
     "start-up": overhead.start_up,
     "scale": scale.scale,
     "kind": overhead.on_kind,
+    "submit": pipelines.submit,
+    "quicklook": quicklook.quicklook,
 }
 # So that these compare the clients, and not the moods of one disk.
 IN_MEMORY = {"loopback": "/dev/shm", "delayed": "/dev/shm"}

@@ -2,10 +2,11 @@
 
 import secrets
 import shutil
+import time
 from functools import partial
 
-from tests.benchmarks.delay import delaying_proxy
 from tests.benchmarks.measure import LW, heading, in_turn, measure, median, row, verdict
+from tests.benchmarks.relay import Relay
 from tests.support.servers import ACCESS_KEY, SECRET_KEY
 from tests.support.sites import step_settings
 from tests.support.tools import tool
@@ -121,5 +122,5 @@ def loopback(site):
 
 
 def delayed(site):
-    with delaying_proxy(site.minio.port) as proxy:
+    with Relay(site.minio.port, lambda _: time.sleep(0.02)) as proxy:
         compare(site, f"http://{proxy.address}", "With 20 ms added to each request")

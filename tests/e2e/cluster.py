@@ -1,5 +1,6 @@
 """A kind cluster with the dev overlay, and a kubeconfig of its own."""
 
+import base64
 import json
 import os
 import re
@@ -8,14 +9,19 @@ from contextlib import contextmanager
 from importlib.metadata import version
 
 import yaml
+from minio import Minio
+from pymongo import MongoClient
 
 from tests.support.manifests import K8S
+from tests.support.sites import ServerSite
 from tests.support.tools import ROOT, tool
 from tests.support.waiting import wait_until
 
 NAME = "linkwork-e2e"
 KUBECONFIG = ROOT / "build" / "kubeconfig"
-IMAGE = f"linkwork:{version('linkwork')}"
+VERSION = version("linkwork")
+IMAGE = f"linkwork:{VERSION}"
+TOKEN = "a-token-for-tests"
 NODE_IMAGE = "kindest/node:v1.34.3"
 PUBLIC_IMAGES = ["busybox:1.36", "mongo:8.0", "quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z"]
 
@@ -63,6 +69,45 @@ class Cluster:
     def completes(self, job):
         assert self.outcome(job) == "Complete", [endings(pod) for pod in self.pods(job)]
 
+    def jobs(self, target):
+        """The Jobs that Linkwork has made for a target."""
+        made = self.get("jobs", "-l", "linkwork/run")["items"]
+        return [job for job in made if job["metadata"]["annotations"]["linkwork/target"] == target]
+
+    def works_run(self, target):
+        return sorted(job["metadata"]["annotations"]["linkwork/work"] for job in self.jobs(target))
+
+    def secret(self):
+        data = self.get("secret", "linkwork")["data"]
+        return {name: base64.b64decode(value).decode() for name, value in data.items()}
+
+    def start_service(self, directory, token=TOKEN):
+        """Applies a kustomization that holds `lw serve`, and returns its ready pods."""
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "linkwork-serve"}}
+        self.apply([secret | {"stringData": {"LW_SERVE_TOKEN": token}}])
+        self.kubectl("apply", "-k", directory)
+        self.kubectl("rollout", "status", "deployment/linkwork-serve", "--timeout=5m")
+        pods = [pod["metadata"] for pod in self.get("pods", "-l", "app=linkwork-serve")["items"]]
+        return [f"pod/{pod['name']}" for pod in pods if "deletionTimestamp" not in pod]
+
+    @contextmanager
+    def site(self, directory):
+        """The dev overlay's stores and namespace, as `lw` outside the cluster reaches them."""
+        with (
+            self.forwarded("service/mongodb", 27017) as mongodb,
+            self.forwarded("service/minio", 9000) as minio,
+        ):
+            settings = self.get("configmap", "linkwork")["data"] | self.secret()
+            settings["LW_MONGODB_URI"] = settings["LW_MONGODB_URI"].replace(
+                "mongodb:27017", mongodb
+            )
+            settings |= {"LW_S3_ENDPOINT": f"http://{minio}", "KUBECONFIG": KUBECONFIG}
+            keys = {key: settings[f"LW_S3_{key.upper()}"] for key in ("access_key", "secret_key")}
+            with MongoClient(settings["LW_MONGODB_URI"], tz_aware=True) as mongo:
+                yield ServerSite(
+                    directory, settings, mongo, Minio(endpoint=minio, secure=False, **keys)
+                )
+
     def kill_container(self, pod, name):
         identifier = statuses(pod)[name]["containerID"].partition("://")[2]
         kill = ["ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", identifier]
@@ -108,6 +153,7 @@ def dev_cluster():
         else:
             call(*kind, "create", "cluster", *own, f"--image={NODE_IMAGE}", "--wait=5m")
         cluster = Cluster()
+        cluster.kubectl("config", "set-context", "--current", "--namespace=linkwork")
         for image in PUBLIC_IMAGES:
             if not call("docker", "images", "--quiet", image):
                 call("docker", "pull", image)

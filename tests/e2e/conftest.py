@@ -1,13 +1,15 @@
-import base64
+import shutil
 
 import pytest
-from minio import Minio
-from pymongo import MongoClient
+from playwright.sync_api import expect, sync_playwright
 
 pytest.register_assert_rewrite("tests.e2e.cluster")
 
-from tests.e2e.cluster import dev_cluster  # noqa: E402
-from tests.support.sites import ServerSite  # noqa: E402
+from tests.e2e.cluster import VERSION, dev_cluster  # noqa: E402
+from tests.support.manifests import K8S  # noqa: E402
+
+CHROMIUM = ["chromium", "chromium-browser", "google-chrome"]
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture(scope="session")
@@ -17,22 +19,23 @@ def cluster():
 
 
 @pytest.fixture(scope="session")
-def secret(cluster):
-    data = cluster.get("secret", "linkwork")["data"]
-    return {name: base64.b64decode(value).decode() for name, value in data.items()}
+def stores(cluster, tmp_path_factory):
+    with cluster.site(tmp_path_factory.mktemp("outside")) as site:
+        yield site
 
 
 @pytest.fixture(scope="session")
-def stores(cluster, secret, tmp_path_factory):
-    """The dev overlay's stores, reached from outside."""
-    with (
-        cluster.forwarded("service/mongodb", 27017) as mongodb,
-        cluster.forwarded("service/minio", 9000) as minio,
-    ):
-        settings = cluster.get("configmap", "linkwork")["data"] | secret
-        settings["LW_MONGODB_URI"] = secret["LW_MONGODB_URI"].replace("mongodb:27017", mongodb)
-        settings["LW_S3_ENDPOINT"] = f"http://{minio}"
-        keys = {"access_key": secret["LW_S3_ACCESS_KEY"], "secret_key": secret["LW_S3_SECRET_KEY"]}
-        with MongoClient(settings["LW_MONGODB_URI"], tz_aware=True) as mongo:
-            s3 = Minio(endpoint=minio, secure=False, **keys)
-            yield ServerSite(tmp_path_factory.mktemp("outside"), settings, mongo, s3)
+def diamond(cluster):
+    cluster.load(f"linkwork-cluster:{VERSION}")
+    cluster.kubectl("apply", "-k", K8S / "examples/diamond")
+
+
+@pytest.fixture
+def page():
+    browser = next(filter(None, map(shutil.which, CHROMIUM)), None)
+    assert browser, "install Chromium"
+    expect.set_options(timeout=240_000)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=browser, args=OFFLINE)
+        yield launched.new_page(viewport={"width": 1100, "height": 640})
+        launched.close()

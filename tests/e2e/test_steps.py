@@ -97,7 +97,7 @@ def test_a_step_waits_for_its_dependency_by_retrying(cluster, stores):
     assert artifact(stores, "early", "y") == "ready\n"
 
 
-def test_main_finds_no_secret(cluster, stores, secret):
+def test_main_finds_no_secret(cluster, stores):
     script = """
         env > seen
         cat /proc/[0-9]*/environ >> seen 2>/dev/null || true
@@ -111,7 +111,9 @@ def test_main_finds_no_secret(cluster, stores, secret):
     seen = artifact(stores, target, "seen")
     assert f"LW_TARGET_ID={target}" in seen
     assert "HOSTNAME=curious" in seen
-    assert not [value for value in (*secret.values(), "dev-mongodb-password") if value in seen]
+    assert not [
+        value for value in (*cluster.secret().values(), "dev-mongodb-password") if value in seen
+    ]
     mounts = artifact(stores, target, "mounts").split()
     assert {path for path in mounts if not path.startswith("/etc/")} == {
         "/lw/in",

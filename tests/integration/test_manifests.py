@@ -58,7 +58,8 @@ def test_the_plain_template_fits_the_schema():
 def test_the_manifests_name_this_version_of_the_image():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     words = {word for path in K8S.rglob("*.yaml") for word in path.read_text().split()}
-    assert {word.partition(":")[2] for word in words if word.startswith("linkwork:")} == {version}
+    ours = ("linkwork:", "linkwork-cluster:", "quicklook:")
+    assert {word.partition(":")[2] for word in words if word.startswith(ours)} == {version}
 
 
 def test_a_step_is_wrapped_and_keeps_what_is_its_own(step):
@@ -101,6 +102,7 @@ def test_a_job_without_the_label_is_left_alone(step):
         (lambda step: pod_of(step)["containers"][1].update(name="app"), "command"),
         (lambda step: pod_of(step)["containers"][1].pop("command"), "command"),
         (lambda step: pod_of(step).update(restartPolicy="OnFailure"), "restartPolicy"),
+        (lambda step: pod_of(step)["containers"][1]["env"][0].update(name="LW_TIMEOUT"), "env"),
         (lambda step: template_of(step).pop("metadata"), "linkwork/work"),
         (lambda step: job_spec_of(step).update(podFailurePolicy={"rules": []}), "podFailurePolicy"),
         (lambda step: step.update(apiVersion="apps/v1", kind="Deployment"), "wraps-only-Jobs"),

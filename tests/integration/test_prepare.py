@@ -33,6 +33,12 @@ def test_outputs_that_are_already_there_count_with_a_warning(embedded, tmp_path)
     assert embedded.record("w")["artifacts"] == ["new.txt", "old.txt"]
 
 
+def test_inputs_that_are_already_there_get_a_warning(embedded):
+    embedded.run("a", "touch x").ok()
+    warnings = [embedded.run("b", LW_DEPENDS="a=*", LW_INDIR="in").ok().warnings for _ in range(2)]
+    assert (warnings[0], "already holds x" in warnings[1]) == ("", True)
+
+
 def test_temporary_directories_are_removed(embedded):
     run = embedded.run("w", 'echo "$LW_INDIR"; echo "$LW_OUTDIR"').ok()
     assert [os.path.exists(path) for path in run.stdout.split()] == [False, False]

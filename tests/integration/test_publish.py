@@ -2,10 +2,13 @@
 
 import json
 import re
+import signal
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+
+from tests.support.faults import inject
 
 
 def test_a_declared_output_in_the_wrong_place(site):
@@ -21,6 +24,17 @@ def test_temporary_outputs_are_kept_when_publishing_fails(embedded):
     message = embedded.run("w", "echo hours > result", LW_OUTPUTS="typo").fails(65)
     kept = Path(re.search(r'kept in "(.*)"', message)[1])
     assert (kept / "artifacts/result").read_text() == "hours\n"
+
+
+def test_temporary_outputs_are_kept_after_a_hang_up(servers, s3_proxy):
+    inject(s3_proxy, lambda _: run.signal(signal.SIGHUP).wait() and None, "PUT", "/files/")
+    run = servers.run("w", "echo hours > result", **s3_proxy.settings)
+    kept = Path(re.search(r'kept in "(.*)"', run.fails(129, "SIGHUP"))[1])
+    assert (kept / "artifacts/result").read_text() == "hours\n"
+
+
+def test_a_program_that_removes_its_outdir(embedded):
+    embedded.run("w", 'rm -r "$LW_OUTDIR"').fails(65, "LW_OUTDIR")
 
 
 def nested(levels):

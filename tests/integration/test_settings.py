@@ -58,6 +58,7 @@ def test_an_unknown_name_gets_the_nearest_known_one(embedded):
         ("LW_S3_ENDPOINT", "http://me:wrong-secret@127.0.0.1:{s3}", "LW_S3_ENDPOINT"),
         ("LW_MONGODB_URI", "mongodb://me:wrong-secret@127.0.0.1:{mongo}", "credentials"),
         ("LW_MONGODB_URI", "mongodb://me:wrong-secret/x@127.0.0.1:{mongo}", "percent-encode"),
+        ("LW_MONGODB_URI", "mongodb://me:x@wrong-secret/x@127.0.0.1:{mongo}", "percent-encode"),
         ("LW_MONGODB_URI", "mongodb://me:wrong-secret@x@127.0.0.1:{mongo}", "percent-encode"),
         ("LW_MONGODB_URI", "mongodb://127.0.0.1:{mongo}/?tls=wrong-secret", "options"),
     ],

@@ -1,12 +1,14 @@
 """The indexes of an Indexed Job, as one work."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.results import assert_only_named_objects_remain, collect_all
 from tests.support.trees import describe
 
-LIST_INPUTS = '(cd "$LW_INDIR/artifacts"; find . -mindepth 2 -type f -o -mindepth 2 -empty) > seen'
+LIST_INPUTS = 'cd "$LW_INDIR/artifacts/a"; find . -mindepth 1 -empty > "$OLDPWD/seen"'
 
 
 def shard(index, count, **settings):
@@ -28,7 +30,7 @@ def test_shards_commit_apart_and_arrive_together(site):
     inputs = site.inputs("w=x;rare") / "w"
     assert sorted(describe(inputs)) == ["0", "0/x", "1", "1/rare", "1/x"]
     assert [(inputs / f"{index}/x").read_text() for index in (0, 1)] == ["0/2\n", "1/2\n"]
-    assert sorted(describe(site.inputs("w=1/x;0") / "w")) == ["0", "0/x", "1", "1/x"]
+    assert sorted(describe(site.inputs("w=1/x?;0") / "w")) == ["0", "0/x", "1", "1/x"]
     assert site.lw("cat", "song", "w", "1/x").ok().stdout == "1/2\n"
 
 
@@ -52,7 +54,7 @@ def test_split_deals_each_file_to_exactly_one_shard(embedded, count):
     run_shards(embedded, "w", count, LIST_INPUTS, LW_DEPENDS="a=*", LW_SPLIT="a")
 
     shares = [path.read_text().split() for path in embedded.inputs("w=seen").rglob("seen")]
-    dealt = sorted(name.removeprefix("./a/") for share in shares for name in share)
+    dealt = sorted(name.removeprefix("./") for share in shares for name in share)
     assert dealt == ["1", "2", "3", "d/4", "d/e/5", "d/e/6", "d/empty"]
     assert max(map(len, shares)) - min(map(len, shares)) == 1
 
@@ -74,6 +76,22 @@ def test_the_newest_record_decides_how_many_shards_there_are(embedded):
     assert sorted(describe(embedded.inputs("w=x") / "w")) == ["0", "0/x", "1", "1/x"]
     embedded.run("w", "echo whole > x").ok()
     assert embedded.read("w", "x") == b"whole\n"
+    collect_all(embedded).ok()
+    assert list(embedded.document()["works"]) == list(embedded.document()["metadata"]) == ["w"]
+    assert_only_named_objects_remain(embedded)
+
+
+def test_a_record_dated_in_the_future_does_not_hide_the_shards(site):
+    site.add_plain_record("w", {"x": b"old"}, updated=datetime.now(UTC) + timedelta(hours=2))
+    run_shards(site, "w", 1)
+    assert sorted(describe(site.inputs("w=x") / "w")) == ["0", "0/x"]
+
+
+def test_an_earlier_attempt_in_other_shards_removes_nothing(embedded):
+    earlier = embedded.pod("w").ran("touch x")
+    run_shards(embedded, "w", 2)
+    earlier.publish().ok()
+    assert sorted(describe(embedded.inputs("w=x") / "w")) == ["0", "0/x", "1", "1/x"]
 
 
 @pytest.mark.parametrize(

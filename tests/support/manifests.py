@@ -59,3 +59,11 @@ def template_of(resource):
 
 def pod_of(resource):
     return template_of(resource)["spec"]
+
+
+def template(work, script="true", **annotations):
+    made = as_cronjob(
+        job(work.lower(), script, target=None, work=work, **annotations), suspend=True
+    )
+    made["metadata"]["labels"]["linkwork/template"] = "true"
+    return made

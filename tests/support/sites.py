@@ -1,6 +1,7 @@
 """A site is one test's own stores. Tests look into them directly, not through Linkwork."""
 
 import io
+import json
 import secrets
 import sqlite3
 from contextlib import closing, contextmanager
@@ -39,6 +40,18 @@ class Site:
     def run(self, work, script="", **settings):
         """Starts `lw run` on a shell script, in the outputs' directory."""
         return self.lw("run", *in_outputs(script), **step_settings(work, settings))
+
+    def put(self, target, work, files, metadata=None):
+        """Publishes files, given as a mapping from name to text."""
+        directory = self.scratch()
+        for name, text in files.items():
+            (directory / name).write_text(text)
+        return self.put_directory(target, work, directory, metadata)
+
+    def put_directory(self, target, work, directory, metadata=None):
+        names = ["--target", target, "--work", work, "--version=1", "--metadata=-"]
+        given = json.dumps(metadata or {}).encode()
+        return self.lw("put", *names, *sorted(directory.iterdir()), stdin=given).ok()
 
     def pod(self, work, **settings):
         return Pod(self.scratch(), self.settings, step_settings(work, settings))

@@ -69,12 +69,20 @@ def select(work: Sequence[Contents], items: Sequence[str] | None) -> list[Conten
     for contents in work:
         is_directory = {entry.path: entry.kind == "dir" for entry in contents.entries}
         is_directory |= {name.rstrip("/"): name.endswith("/") for name in contents.absent}
-        matched, missed = match_items(items, is_directory) if items else (set(is_directory), set())
-        if mount := contents.mount:  # an item may also start with the shard's directory
-            mounted = {mount + path: is_dir for path, is_dir in is_directory.items()}
-            more, missed = match_items(missed, mounted | {mount.rstrip("/"): True})
-            matched |= {path.partition("/")[2] for path in more}  # "" is the whole shard
-        unmatched &= missed
+        matched = set() if items else set(is_directory)
+        # An item may also start with the shard's directory, whose own path is "".
+        mounted = {
+            (contents.mount + path).rstrip("/"): is_dir
+            for path, is_dir in ([("", True), *is_directory.items()] if contents.mount else ())
+        }
+        for item in items or ():
+            paths, missed = match_items([item], is_directory)
+            if not paths:
+                in_shard, missed = match_items([item], mounted)
+                paths = {path.partition("/")[2] for path in in_shard}
+            matched |= paths
+            if not missed:
+                unmatched.discard(item)
         for name in contents.absent:
             if any(f"{name}/".startswith(f"{path}/") for path in matched):
                 raise _missing(contents.result, f"{quoted(contents.prefix + name)} is missing")

@@ -7,7 +7,7 @@ from linkwork.commands.setup import carry_on_through_sigterm, settings
 from linkwork.config.reader import parse_path
 from linkwork.config.step import read_program_settings, read_step_settings
 from linkwork.config.stores import read_store_settings
-from linkwork.errors import Stopped, as_failure
+from linkwork.errors import Signalled, Stopped, as_failure
 from linkwork.journal import Journal
 from linkwork.ledger import Ledger
 from linkwork.step.stages import prepare, publish_outputs
@@ -45,8 +45,8 @@ def run(command: Sequence[str]) -> None:
             journal.enter("publishing")
             try:
                 publish_outputs(plan, outdir, stores, journal.progress)
-            except Exception as error:
-                if chosen_outdir:
+            except (Exception, Signalled) as error:
+                if chosen_outdir or not outdir.exists():
                     raise
                 failure = as_failure(error)
                 kept = f"The program's outputs are kept in {quoted(rescue(outdir))}."

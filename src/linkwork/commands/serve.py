@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import click
 import structlog
 import uvicorn
 
@@ -41,12 +42,12 @@ def serve(host: str, port: int, namespace: str | None, max_jobs: int, static: Pa
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    log = structlog.get_logger()
     if token:
-        log.info(f"serving at {address}")
+        structlog.get_logger().info(f"serving at {address}")
     else:
         token = secrets.token_urlsafe(24)
-        log.warning(f"LW_SERVE_TOKEN is not set, so one was made up: {address}?token={token}")
+        # Not a log line: no level may hide it.
+        click.echo(f"LW_SERVE_TOKEN is not set, so one was made up: {address}?token={token}")
     config = uvicorn.Config(
         build_app(stores, driver, token, static),
         lifespan="off",

@@ -112,8 +112,8 @@ def _parse_mongo_uri(text: str) -> str:
     if scheme not in ("mongodb", "mongodb+srv"):
         raise ValueError("must start with mongodb:// or mongodb+srv://")
     # Otherwise a part of the password would be taken for a host, and named in errors.
-    hosts, *beyond = re.split(r"[/?]", rest, maxsplit=1)
-    if "@" not in hosts and "@" in "".join(beyond):
+    hosts, path, options = re.split(r"([^/?]*)([^?]*)", rest, maxsplit=1)[1:]
+    if "@" in path or ("@" in options and "@" not in hosts):
         raise ValueError("has an @ after a / or ?: percent-encode those in a password or option")
     return text
 

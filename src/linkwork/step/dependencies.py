@@ -1,8 +1,11 @@
 """Checks a step's dependencies, and downloads what it asks of them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import structlog
 
 from linkwork.artifacts.catalog import Contents, Unmatched, load_work, select
 from linkwork.artifacts.download import Delivery, download
@@ -13,7 +16,7 @@ from linkwork.ledger import Ledger
 from linkwork.model import Dependency, Shard
 from linkwork.progress import Progress
 from linkwork.stores.connect import Stores
-from linkwork.text import quoted
+from linkwork.text import listing, quoted
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,13 @@ def shortfall(dependency: Dependency, work: Work | None) -> str | None:
 def fetch_inputs(
     step: StepSettings, met: Sequence[Met], destination: Path, stores: Stores, progress: Progress
 ) -> None:
+    for need in met:
+        folder = destination / need.work.name
+        if need.dependency.items and folder.is_dir() and (leftovers := os.listdir(folder)):
+            structlog.get_logger().warning(
+                f"{quoted(folder)} already holds {listing(leftovers)}, which the program will "
+                "see among its inputs. Empty LW_INDIR first if that is not meant."
+            )
     try:
         deliveries = [
             Delivery(contents, f"{need.work.name}/")
@@ -65,6 +75,8 @@ def fetch_inputs(
     except MissingObject:
         refuse_if_replaced([need.work for need in met], Ledger(stores))
         raise
+    if step.split:  # also for a shard that gets no file
+        (destination / step.split).mkdir(exist_ok=True)
 
 
 def refuse_if_replaced(works: Sequence[Work], ledger: Ledger) -> None:

@@ -1,18 +1,17 @@
-"""A loopback proxy that adds 20 ms to each HTTP request, and does not parse or hold bodies."""
+"""A loopback proxy that notices where each HTTP request starts, and parses and holds nothing."""
 
 import socket
 import socketserver
 import threading
-import time
 from contextlib import suppress
 
 from tests.support.proxies import Proxy
 
-DELAY_SECONDS = 0.02
 
-
-def delaying_proxy(upstream_port):
-    return Proxy(upstream_port, _Handler)
+class Relay(Proxy):
+    def __init__(self, upstream_port, before_request):
+        super().__init__(upstream_port, _Handler)
+        self.before_request = before_request
 
 
 class _Handler(socketserver.BaseRequestHandler):
@@ -24,10 +23,10 @@ class _Handler(socketserver.BaseRequestHandler):
             _pump(self.request, upstream, self.on_request)
             replies.join()
 
-    def on_request(self, _data):
+    def on_request(self, data):
         if self.is_between_requests:
             self.is_between_requests = False
-            time.sleep(DELAY_SECONDS)
+            self.server.before_request(bytes(data[:8]))
 
     def on_reply(self, data):
         self.is_between_requests = data[:12] != b"HTTP/1.1 100"

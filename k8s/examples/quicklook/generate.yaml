@@ -1,0 +1,31 @@
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: generate
+  labels: {linkwork/inject: "true", linkwork/template: "true"}
+spec:
+  suspend: true # a template never runs by its schedule
+  schedule: "@yearly"
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 3600
+      template:
+        metadata:
+          annotations:
+            linkwork/work: generate
+            linkwork/version: "1"
+            linkwork/depends: raw=*
+            linkwork/shards: "4"
+            linkwork/split: raw
+            linkwork/outputs: pieces/;ccds.json
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}}
+          containers:
+            - name: main
+              image: quicklook:0.1.0
+              command: [python, /quicklook/generate.py]
+              resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
+              securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

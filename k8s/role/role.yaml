@@ -1,0 +1,20 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: linkwork-submitter
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: linkwork-submitter
+rules:
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]} # the templates
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]} # termination messages
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: linkwork-submitter
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: linkwork-submitter}
+subjects: [{kind: ServiceAccount, name: linkwork-submitter}]
