@@ -13,13 +13,14 @@ PARTS = {
     "loopback": transfers.loopback,
     "delayed": transfers.delayed,
     "start-up": overhead.start_up,
-    "scale": scale.scale,
+    "large-file": scale.large_file,
+    "many-files": scale.many_files,
     "kind": overhead.on_kind,
     "submit": pipelines.submit,
     "quicklook": quicklook.quicklook,
 }
 # So that these compare the clients, and not the moods of one disk.
-IN_MEMORY = {"loopback": "/dev/shm", "delayed": "/dev/shm"}
+IN_MEMORY = dict.fromkeys(["loopback", "delayed", "many-files"], "/dev/shm")
 
 chosen = sys.argv[1:] or list(PARTS)
 if not set(chosen) <= set(PARTS):

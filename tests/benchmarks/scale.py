@@ -18,16 +18,19 @@ def costs_of(site, count, size):
     return [median(costs) for costs in zip(*trips, strict=True)]
 
 
-def scale(site):
-    heading("Scale", "what", "up", "down")
-    few, many, large = (
-        costs_of(site, *shape) for shape in [(10**4, 10**4), (10**5, 10**4), (1, 6 * 2**30)]
-    )
-    row("peak MiB, one file of 6 GiB", *(verdict(c.memory, 100, f"{c.memory:.0f}") for c in large))
-    row(
-        "peak MiB, 100,000 files of 10 kB",
-        *(verdict(c.memory, 200, f"{c.memory:.0f}") for c in many),
-    )
-    row("seconds, 100,000 files of 10 kB", *(f"{cost.wall:.1f}" for cost in many))
+def peaks(costs, limit):
+    return [verdict(cost.memory, limit, f"{cost.memory:.0f}") for cost in costs]
+
+
+def large_file(site):
+    heading("One file of 6 GiB", "what", "up", "down")
+    row("peak MiB", *peaks(costs_of(site, 1, 6 * 2**30), 100))
+
+
+def many_files(site):
+    heading("A directory of 100,000 files of 10 kB", "what", "up", "down")
+    few, many = (costs_of(site, count, 10_000) for count in (10_000, 100_000))
+    row("peak MiB", *peaks(many, 200))
+    row("seconds", *(f"{cost.wall:.1f}" for cost in many))
     growth = [after.wall / before.wall for before, after in zip(few, many, strict=True)]
     row("that, over the time for 10,000", *(verdict(ratio, 12, f"{ratio:.1f}") for ratio in growth))

@@ -12,6 +12,7 @@ import zstandard
 
 from tests.support.processes import LW, Process
 from tests.support.sites import step_settings
+from tests.support.tools import tool
 from tests.support.trees import describe, fill
 
 KIB, MIB = 2**10, 2**20
@@ -76,7 +77,7 @@ def test_standard_tar_opens_the_packs(embedded):
     assert len(packs) == 3
     for key in packs:
         subprocess.run(
-            ["tar", "--zstd", "-x"], input=embedded.get_object(key), cwd=unpacked, check=True
+            ["tar", "-I", tool("zstd"), "-x"], input=embedded.get_object(key), cwd=unpacked, check=True
         )
     assert describe(unpacked, with_times=False) == describe(outputs, with_times=False)
 

@@ -38,3 +38,4 @@ def test_an_installed_package_runs_a_step(embedded, tmp_path, origin):
     command = [tmp_path / "venv/bin/lw", "run", *in_outputs("echo hi > x")]
     Process(command, embedded.settings | step_settings("w", {}), cwd=tmp_path).ok()
     assert embedded.read("w", "x") == b"hi\n"
+    Process([command[0], "submit", "w", "song"], embedded.settings).fails(78, "`cluster`")

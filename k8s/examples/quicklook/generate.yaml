@@ -18,6 +18,7 @@ spec:
             linkwork/depends: raw=*
             linkwork/shards: "4"
             linkwork/split: raw
+            linkwork/pass-env: HOME # astropy does not start without it
             linkwork/outputs: pieces/;ccds.json
         spec:
           restartPolicy: Never

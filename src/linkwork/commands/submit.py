@@ -1,5 +1,6 @@
 """`lw submit`: brings one work up to date on many targets, and waits."""
 
+import io
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -22,15 +23,17 @@ from linkwork.text import counted, printable, quoted
 
 def read_targets(file: BinaryIO) -> Iterator[str]:
     try:
-        lines = file.read().decode("utf-8-sig").splitlines()
+        lines = list(io.TextIOWrapper(file, encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise BadData(f"{quoted(file.name)} is not UTF-8 text. Save it as UTF-8.") from None
     for number, line in enumerate(lines, 1):
         try:
-            if line.strip():
-                yield parse_target(line)
+            if line.strip() and (target := parse_target(line)):
+                if target != target.strip():
+                    raise ValueError("has space around it: remove that, or pass it as an argument")
+                yield target
         except ValueError as error:
-            raise BadData(f"line {number} of {quoted(file.name)}: a target {error}.") from None
+            raise BadData(f"line {number} of {quoted(file.name)}: the target {error}.") from None
 
 
 def submit(
