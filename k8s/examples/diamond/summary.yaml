@@ -31,7 +31,7 @@ spec:
                 - -ec
                 - |
                   cd "$LW_INDIR/artifacts"
-                  total=`cat words/*/total | awk "{ sum += \$1 } END { print sum }"`
-                  echo "$total words, and the longest is" `cat longest/word` |
+                  total=$(awk '{ sum += $1 } END { print sum }' words/*/total)
+                  echo "$total words, and the longest is $(cat longest/word)" |
                     cat heading/line - > "$LW_OUTDIR/artifacts/summary.txt"
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

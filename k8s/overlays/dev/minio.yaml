@@ -32,6 +32,7 @@ spec:
               valueFrom: {secretKeyRef: {name: linkwork, key: LW_S3_ACCESS_KEY}}
             - name: MINIO_ROOT_PASSWORD
               valueFrom: {secretKeyRef: {name: linkwork, key: LW_S3_SECRET_KEY}}
+          resources: {requests: {cpu: 100m, memory: 256Mi}}
           readinessProbe:
             httpGet: {path: /minio/health/ready, port: 9000}
             periodSeconds: 2

@@ -24,7 +24,8 @@ spec:
         - name: mongod
           image: mongo:8.0
           command: [mongod, --auth, --bind_ip_all, --quiet, --wiredTigerCacheSizeGB=0.25]
-          readinessProbe: {tcpSocket: {port: 27017}, periodSeconds: 2}
+          resources: {requests: {cpu: 200m, memory: 384Mi}}
+          readinessProbe: {tcpSocket: {port: 27017}, periodSeconds: 2, timeoutSeconds: 5}
           volumeMounts: [{name: data, mountPath: /data/db}]
           securityContext: &restricted {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         # MongoDB accepts its first user only from localhost, so this has to share the pod.

@@ -20,7 +20,7 @@ from linkwork.errors import BadConfig, Signalled
 from linkwork.ledger import Ledger
 from linkwork.stores.connect import connect
 
-_LONGEST_RETRY = 10  # a caller is waiting, and can ask again
+_LONGEST_RETRY = 30  # a caller is waiting, and can ask again
 
 
 def serve(host: str, port: int, namespace: str | None, max_jobs: int, static: Path | None) -> None:
