@@ -145,7 +145,10 @@ def test_serve_answers_429_past_its_cap_and_another_replica_carries_on(cluster, 
     assert cluster.jobs("one too many") == []
 
 
-def test_serve_page(stores, service, page):
+def test_serve_page(cluster, stores, service, page):
+    others = ",".join(f"metadata.name!={work}" for work in ALL)
+    cluster.kubectl("delete", "cronjobs", "-l", "linkwork/template", "--field-selector", others)
+    cluster.wait(lambda: len(service.get("/templates").json()["templates"]) == 4, "they are gone")
     stores.put("poem 2", "texts", TEXTS)
     page.goto(f"{service.url}/?token={TOKEN}")
     assert TOKEN not in page.url

@@ -77,7 +77,10 @@ def test_standard_tar_opens_the_packs(embedded):
     assert len(packs) == 3
     for key in packs:
         subprocess.run(
-            ["tar", "-I", tool("zstd"), "-x"], input=embedded.get_object(key), cwd=unpacked, check=True
+            ["tar", "-I", tool("zstd"), "-x"],
+            input=embedded.get_object(key),
+            cwd=unpacked,
+            check=True,
         )
     assert describe(unpacked, with_times=False) == describe(outputs, with_times=False)
 

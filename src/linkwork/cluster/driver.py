@@ -69,7 +69,7 @@ class Driver:
             active = self.board.active()
             for job in active:
                 if job.goal and job.uid not in self._adopted:
-                    self._goals.setdefault(job.goal, Goal(*job.goal))
+                    self._goals.setdefault(job.goal, Goal(*job.goal, began=job.appeared))
             self._adopted = {job.uid for job in active}
             for key, goal in self._goals.copy().items():
                 if not self._advance(goal) and self._goals.get(key) is goal:

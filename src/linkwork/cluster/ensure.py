@@ -118,11 +118,11 @@ class _Planner:
             if job.name == run.job_name or (job.key == run.key and job.state == "failed")
         )
         for job in in_the_way:
-            is_new = job.ended > self._goal.began
-            if job.state == "failed" and (is_new or not self._goal.is_retry):
+            may_retry = self._goal.is_retry and job.ended <= self._goal.began
+            if job.state == "failed" and not may_retry:
                 return replace(step, state="failed", job=job.name, error=self._board.explain(job))
-            # One that completed before we asked had a result, which has since been removed.
-            if job.state == "complete" and is_new:
+            # One from before we asked may have had a result that has since been removed.
+            if job.state == "complete" and job.appeared >= self._goal.began:
                 return replace(step, state="failed", job=job.name, error=_NO_RESULT)
         return replace(step, state="due", run=run, in_the_way=in_the_way)
 

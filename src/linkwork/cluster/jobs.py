@@ -84,7 +84,9 @@ class Job:
     state: Literal["active", "complete", "failed"]
     reason: str
     has_ready_pod: bool
-    ended: float = math.inf  # when this process learnt of its end, on the monotonic clock
+    # When this process learnt of it and of its end, on the monotonic clock.
+    appeared: float = math.inf
+    ended: float = math.inf
 
 
 class JobBoard:
@@ -176,10 +178,12 @@ class JobBoard:
         if job is None or job.uid in self._deleted:
             return
         jobs = self._by_work.setdefault((job.target, job.work), {})
+        known = jobs.get(job.uid, job)
+        job = replace(job, appeared=min(now, known.appeared))
         if job.state == "active":
             jobs[job.uid] = self._active[job.uid] = job
         else:
-            jobs[job.uid] = replace(job, ended=min(now, jobs.get(job.uid, job).ended))
+            jobs[job.uid] = replace(job, ended=min(now, known.ended))
             self._active.pop(job.uid, None)
 
     def _forget(self, job: Job) -> None:
