@@ -1,6 +1,7 @@
 """Installs pinned programs from conda-forge: `python -m tests.support.tools GROUP...`."""
 
 import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -38,6 +39,12 @@ async def install(group):
     stamp.write_text("\n".join(specs))
 
 
+async def install_all(groups):
+    for group in groups:
+        await install(group)
+    # rattler's own threads can crash an interpreter that is shutting down.
+    os._exit(0)
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        asyncio.run(install(name))
+    asyncio.run(install_all(sys.argv[1:]))
