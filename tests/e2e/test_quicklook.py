@@ -36,7 +36,7 @@ def test_quicklook_from_request_to_drawn_tiles(cluster, stores, viewer):
     def is_cluster_in_the_middle():
         shot = np.asarray(Image.open(io.BytesIO(viewer.locator("#sky").screenshot())).convert("L"))
         y, x = (length // 2 for length in shot.shape)
-        return shot[y - 20 : y + 20, x - 20 : x + 20].mean() > 150
+        return shot[y - 20 : y + 20, x - 20 : x + 20].mean() > 80  # the empty map is 42
 
     cluster.wait(is_cluster_in_the_middle, "the tiles have faded in")
     viewer.screenshot(path=KUBECONFIG.with_name("quicklook.png"))
