@@ -75,9 +75,18 @@ def test_a_download_cut_at_90_percent_resumes(servers, s3_proxy, pod):
     pod.publish().ok()
     inject(s3_proxy, faults.cut_reply, "GET", "/big", times=6)
     # No time for retries at all: only progress keeps it going.
-    assert_whole(servers, LW_RETRY_FOR="0.001", LW_S3_CONCURRENCY="1", **s3_proxy.settings)
+    assert_whole(servers, LW_RETRY_FOR="0", LW_S3_CONCURRENCY="1", **s3_proxy.settings)
     reads = [request.reply for request in s3_proxy.requests if request.path.endswith("/big")]
     assert sum(len(reply.body[: reply.cut_at]) for reply in reads) == len(CONTENT)
+
+
+def test_a_download_that_stops_moving_is_given_up(servers, s3_proxy, pod):
+    pod.publish().ok()
+    replies = iter([faults.cut_reply])
+    spoiled = inject(s3_proxy, lambda r: next(replies, error(503))(r), "GET", "/big", math.inf)
+    settings = s3_proxy.settings | {"LW_RETRY_FOR": "0", "LW_S3_CONCURRENCY": "1"}
+    servers.run("b", LW_DEPENDS_a="*", **settings).fails(69, "503")
+    assert len(spoiled) == 2
 
 
 @pytest.mark.parametrize("path", ["/big", "/small", ".tar.zst", "manifest.json"])

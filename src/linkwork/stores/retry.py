@@ -23,7 +23,11 @@ class Retry:
         self._quiet_until = 0.0
 
     def __call__(self, operation: Callable[[], T], progress: Callable[[], int] = int) -> T:
-        """Runs `operation` until it succeeds. The limit starts anew whenever `progress` moves."""
+        """Runs `operation` until it succeeds.
+
+        `progress` counts from 0. A try that moves it is always followed by another, and starts
+        the limit anew.
+        """
         try:
             # Most calls end here, and are spared the cost of setting up tenacity.
             return operation()
@@ -33,7 +37,7 @@ class Retry:
     def _persist(
         self, operation: Callable[[], T], progress: Callable[[], int], first: Transient
     ) -> T:
-        deadline, reached = time.monotonic() + self.limit, progress()
+        deadline, reached = time.monotonic() + self.limit, 0
 
         def again(state: tenacity.AttemptManager) -> T:
             if state.retry_state.attempt_number == 1:
@@ -42,9 +46,9 @@ class Retry:
 
         def is_over(_: tenacity.RetryCallState) -> bool:
             nonlocal deadline, reached
-            if progress() != reached:
+            if has_moved := progress() != reached:
                 deadline, reached = time.monotonic() + self.limit, progress()
-            return time.monotonic() >= deadline or self._cancelled.is_set()
+            return self._cancelled.is_set() or (not has_moved and time.monotonic() >= deadline)
 
         def pause(seconds: float) -> None:
             self._cancelled.wait(min(seconds, deadline - time.monotonic()))
