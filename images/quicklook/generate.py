@@ -7,13 +7,13 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
-from pyramid import LEVELS, TILE, Piece
+from pyramid import LEVELS, TILE, Ccd, piece_name
 
 Pixels = NDArray[np.floating]
 DETSEC = re.compile(r"\[(\d{1,6}):(\d{1,6}),(\d{1,6}):(\d{1,6})\]")
@@ -59,48 +59,43 @@ def halve(planes: Pixels, left: int, bottom: int) -> Pixels:
     return rows[:, :, ::2] + rows[:, :, 1::2]
 
 
-def write_pieces(planes: Pixels, left: int, bottom: int, ccd: str, directory: Path) -> None:
-    directory.mkdir(exist_ok=True)
-    _, height, width = planes.shape
-    for y in range(bottom - bottom % TILE, bottom + height, TILE):
-        for x in range(left - left % TILE, left + width, TILE):
-            rows = slice(max(y - bottom, 0), y + TILE - bottom)
-            columns = slice(max(x - left, 0), x + TILE - left)
-            piece = Piece(x // TILE, y // TILE, ccd, max(left - x, 0), max(bottom - y, 0))
-            np.save(directory / piece.file_name, planes[:, rows, columns])
+def pieces_of(pixels: Pixels, ccd: Ccd) -> Iterator[tuple[str, Pixels]]:
+    planes = np.stack([np.nan_to_num(pixels), ~np.isnan(pixels)])
+    for level in range(LEVELS):
+        stored = planes if level else pixels[np.newaxis]
+        for y, x in product(ccd.rows(level), ccd.columns(level)):
+            left, bottom = ccd.corner(level, x, y)
+            piece = stored[:, max(-bottom, 0) : TILE - bottom, max(-left, 0) : TILE - left]
+            yield piece_name(level, x, y), piece
+        planes = halve(planes, ccd.left >> level, ccd.bottom >> level)
 
 
-def cut(pixels: Pixels, left: int, bottom: int, ccd: str, pieces: Path) -> dict[str, Any]:
-    is_known = ~np.isnan(pixels)
-    summary = {
-        "right": left + pixels.shape[1],
-        "top": bottom + pixels.shape[0],
-        "range": np.percentile(pixels[is_known], STRETCH_PERCENTILES).tolist()
-        if is_known.any()
-        else None,
-    }
-    write_pieces(pixels[np.newaxis], left, bottom, ccd, pieces / "0")
-    planes = np.stack([np.nan_to_num(pixels), is_known])
-    for level in range(1, LEVELS):
-        planes, left, bottom = halve(planes, left, bottom), left // 2, bottom // 2
-        write_pieces(planes, left, bottom, ccd, pieces / str(level))
-    return summary
+def brightness(pixels: Pixels) -> list[float] | None:
+    known = pixels[~np.isnan(pixels)]
+    return np.percentile(known, STRETCH_PERCENTILES).tolist() if known.size else None
+
+
+def cut(pixels: Pixels, left: int, bottom: int, archive: Path) -> Ccd:
+    height, width = pixels.shape
+    ccd = Ccd(archive.name, left, bottom, left + width, bottom + height, brightness(pixels))
+    np.savez(archive, **dict(pieces_of(pixels, ccd)))
+    return ccd
 
 
 def main() -> None:
     raw = Path(os.environ["LW_INDIR"], "artifacts/raw")
     outputs = Path(os.environ["LW_OUTDIR"], "artifacts")
     (outputs / "pieces").mkdir()
-    summaries = []
+    ccds = []
     for path in sorted(filter(Path.is_file, raw.rglob("*"))):
         name = path.relative_to(raw)
         try:
             for number, (pixels, left, bottom) in enumerate(read_ccds(path)):
-                ccd = f"{hashlib.sha256(bytes(name)).hexdigest()[:16]}-{number}"
-                summaries.append(cut(pixels, left, bottom, ccd, outputs / "pieces"))
+                archive = f"{hashlib.sha256(bytes(name)).hexdigest()[:16]}-{number}.npz"
+                ccds.append(cut(pixels, left, bottom, outputs / "pieces" / archive))
         except Exception as error:  # astropy and its codecs raise all kinds
             sys.exit(f"cannot make tiles of {name}: {error}")
-    (outputs / "ccds.json").write_text(json.dumps(summaries))
+    (outputs / "ccds.json").write_text(json.dumps([ccd._asdict() for ccd in ccds]))
 
 
 if __name__ == "__main__":
