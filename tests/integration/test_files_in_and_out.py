@@ -150,3 +150,8 @@ def test_an_input_from_another_target(site, tmp_path):
     assert run.ok().stdout == "ACGT"
     assert site.record("align")["inputs"][0]["target"] == "hg=38"
     site.run("align", LW_DEPENDS="genome@hg19").fails(75, 'on target "hg19"')
+
+
+def test_cat_says_where_a_link_leads(embedded):
+    embedded.run("w", "mkdir d; touch d/v1; ln -s v1 d/latest", LW_OUTPUTS="d").ok()
+    embedded.lw("cat", "song", "w", "d/latest").fails(65, 'is a link to "v1"')

@@ -30,8 +30,26 @@ def test_shards_commit_apart_and_arrive_together(site):
     inputs = site.inputs("w=x;rare") / "w"
     assert sorted(describe(inputs)) == ["0", "0/x", "1", "1/rare", "1/x"]
     assert [(inputs / f"{index}/x").read_text() for index in (0, 1)] == ["0/2\n", "1/2\n"]
-    assert sorted(describe(site.inputs("w=1/x?;0") / "w")) == ["0", "0/x", "1", "1/x"]
     assert site.lw("cat", "song", "w", "1/x").ok().stdout == "1/2\n"
+
+
+def test_an_item_names_what_is_inside_the_shards(embedded):
+    script = "n=$((LW_SHARD_INDEX + 1)); mkdir $n; touch $n/tile log"
+    run_shards(embedded, "w", 2, script, LW_OUTPUTS="*")
+    assert sorted(describe(embedded.inputs("w=1/") / "w")) == ["0", "0/1", "0/1/tile"]
+    embedded.run("next", LW_DEPENDS="w=0/").fails(65, '"0/"', "1/, 2/, log")
+    run_shards(embedded, "empty", 2, "")
+    embedded.run("next", LW_DEPENDS="empty=*").fails(65, '"*"')
+
+
+@pytest.mark.parametrize(
+    ("item", "got"),
+    [("x", ["0", "0/x", "1", "1/x"]), ("1/x", ["1", "1/x"]), ("1", ["1", "1/x", "1/y"])],
+)
+def test_get_also_takes_paths_as_ls_shows_them(embedded, item, got):
+    run_shards(embedded, "w", 2, "touch x y")
+    embedded.lw("get", "song", "w", item, "--output=got").ok()
+    assert sorted(describe(embedded.directory / "got")) == got
 
 
 def test_a_sharded_work_is_one_row_and_one_input(embedded):

@@ -1,7 +1,7 @@
 """What a work holds, from its manifests or, for a plain record, from the bucket."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,7 +10,7 @@ from itertools import chain
 from linkwork.artifacts.manifest import MANIFEST_KEY, Entry, decode_manifest, is_safe_path
 from linkwork.artifacts.selection import match_items, with_contents
 from linkwork.document import Result, Stored, Work
-from linkwork.errors import BadData, MissingObject
+from linkwork.errors import BadData, MissingObject, NotFound
 from linkwork.stores.connect import Stores
 from linkwork.text import listing, quoted
 
@@ -44,13 +44,25 @@ class Contents:
 class Unmatched(Exception):
     """A required item names nothing. The caller knows which setting or argument to blame."""
 
-    def __init__(self, items: set[str], work: Sequence[Contents]) -> None:
+    def __init__(self, items: set[str], work: Sequence[Contents], *, as_listed: bool) -> None:
         self.items = ", ".join(map(quoted, sorted(items)))
-        self._work, self._first = work, min(items)
+        self._work, self._first, self._as_listed = work, min(items), as_listed
 
     @property
     def available(self) -> str:
-        return _near(self._work, self._first)
+        """What lies in the deepest directory that the item gets right."""
+        place = self._first.rstrip("/")
+        while True:
+            place = place.rpartition("/")[0]
+            names = {
+                mount + entry.label
+                for contents in self._work
+                for mount in [contents.mount if self._as_listed else ""]
+                for entry in contents.entries
+                if place in (entry.parent, (mount + entry.parent).rstrip("/"))
+            }
+            if names or not place:
+                return listing(names)
 
 
 def load_work(work: Work, stores: Stores) -> list[Contents]:
@@ -63,33 +75,46 @@ def load_result(result: Result, stores: Stores) -> Contents:
     return _list_plain(result, stores)
 
 
-def select(work: Sequence[Contents], items: Sequence[str] | None) -> list[Contents]:
-    """What the items name, or all. It is enough that one shard has a required item."""
-    chosen, unmatched = [], set(items or ())
-    for contents in work:
-        is_directory = {entry.path: entry.kind == "dir" for entry in contents.entries}
-        is_directory |= {name.rstrip("/"): name.endswith("/") for name in contents.absent}
-        matched = set() if items else set(is_directory)
-        # An item may also start with the shard's directory, whose own path is "".
-        mounted = {
-            (contents.mount + path).rstrip("/"): is_dir
-            for path, is_dir in ([("", True), *is_directory.items()] if contents.mount else ())
-        }
-        for item in items or ():
-            paths, missed = match_items([item], is_directory)
-            if not paths:
-                in_shard, missed = match_items([item], mounted)
-                paths = {path.partition("/")[2] for path in in_shard}
-            matched |= paths
-            if not missed:
-                unmatched.discard(item)
-        for name in contents.absent:
-            if any(f"{name}/".startswith(f"{path}/") for path in matched):
-                raise _missing(contents.result, f"{quoted(contents.prefix + name)} is missing")
-        chosen.append(replace(contents, entries=with_contents(contents.entries, matched)))
+def select(
+    work: Sequence[Contents], items: Sequence[str] | None, *, as_listed: bool = False
+) -> list[Contents]:
+    """What the items name within each shard, or all. One shard with a required item is enough.
+
+    With `as_listed`, an item that no shard has may start with a shard's directory, as in `lw ls`.
+    """
+    trees = [_tree_of(contents) for contents in work]
+    matched = [set() if items else set(tree) for tree in trees]
+    unmatched = set()
+    for item in items or ():
+        found = [match_items([item], tree)[0] for tree in trees]
+        if as_listed and not any(found):
+            found = [_match_as_listed(item, *shard) for shard in zip(work, trees, strict=True)]
+        if not any(found) and not item.endswith("?"):
+            unmatched.add(item)
+        for paths, more in zip(matched, found, strict=True):
+            paths |= more
     if unmatched:
-        raise Unmatched(unmatched, work)
-    return chosen
+        raise Unmatched(unmatched, work, as_listed=as_listed)
+    return [_only(contents, paths) for contents, paths in zip(work, matched, strict=True)]
+
+
+def _tree_of(contents: Contents) -> dict[str, bool]:
+    """Whether each path is a directory."""
+    tree = {entry.path: entry.kind == "dir" for entry in contents.entries}
+    tree.update((name.rstrip("/"), name.endswith("/")) for name in contents.absent)
+    return tree
+
+
+def _match_as_listed(item: str, contents: Contents, tree: Mapping[str, bool]) -> set[str]:
+    shard, _, inside = item.removeprefix("./").partition("/")
+    return match_items([inside or "*"], tree)[0] if f"{shard}/" == contents.mount else set()
+
+
+def _only(contents: Contents, paths: set[str]) -> Contents:
+    for name in contents.absent:
+        if any(f"{name}/".startswith(f"{path}/") for path in paths):
+            raise _missing(contents.result, f"{quoted(contents.prefix + name)} is missing")
+    return replace(contents, entries=with_contents(contents.entries, paths))
 
 
 def find_file(work: Sequence[Contents], path: str) -> tuple[Contents, Entry]:
@@ -98,22 +123,10 @@ def find_file(work: Sequence[Contents], path: str) -> tuple[Contents, Entry]:
             entry = contents.by_path.get(path.removeprefix(contents.mount))
             if entry and entry.kind == "file":
                 return contents, entry
-    raise Unmatched({path}, work)
-
-
-def _near(work: Sequence[Contents], item: str) -> str:
-    """What lies in the deepest directory that the item gets right."""
-    place = item.rstrip("/")
-    while True:
-        place = place.rpartition("/")[0]
-        names = {
-            contents.mount + entry.label
-            for contents in work
-            for entry in contents.entries
-            if place in (entry.parent, (contents.mount + entry.parent).rstrip("/"))
-        }
-        if names or not place:
-            return listing(names)
+            if entry and entry.kind == "link":
+                target = quoted(entry.link_target)
+                raise NotFound(f"{quoted(path)} is a link to {target}. Name the file itself.")
+    raise Unmatched({path}, work, as_listed=True)
 
 
 def _read_manifest(result: Result, stored: Stored, stores: Stores) -> list[Entry]:

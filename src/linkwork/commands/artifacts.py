@@ -22,7 +22,7 @@ from linkwork.text import counted, printable, quoted
 
 def get(target: str, work: str, items: Sequence[str], output: Path) -> None:
     with _opened(target, work) as (stores, whole):
-        chosen = select(whole, items or None)
+        chosen = select(whole, items or None, as_listed=True)
         download([Delivery(contents) for contents in chosen], output, stores, Progress())
     files = sum(entry.kind == "file" for contents in chosen for entry in contents.entries)
     structlog.get_logger().info(f"got {counted(files, 'file')} into {quoted(output)}")
