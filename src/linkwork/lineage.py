@@ -1,6 +1,6 @@
 """Tells whether a result still follows from the results that it read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cache
 
 from linkwork.document import Document, Work
@@ -8,32 +8,59 @@ from linkwork.errors import BadData
 from linkwork.model import Input
 from linkwork.text import printable
 
+Key = tuple[str, str]  # a target and a work
+# Yields each work that it must ask about, is sent that one's reason, and returns its own.
+Assessment = Generator[Key, str | None, str | None]
+
+
+class Reasons:
+    """Why each work is out of date. It keeps its own stack: a lineage can be thousands deep."""
+
+    def __init__(self, assess: Callable[[str, str], Assessment]) -> None:
+        self._assess = assess
+        self._known: dict[Key, str | None] = {}
+
+    def of(self, target: str, work: str) -> str | None:
+        asked = target, work
+        unfinished: list[tuple[Key, Assessment]] = []
+        while True:
+            if asked not in self._known:
+                self._known[asked] = None  # ends a cycle among records
+                unfinished.append((asked, self._assess(*asked)))
+            if not unfinished:
+                return self._known[asked]
+            try:
+                asked = unfinished[-1][1].send(self._known[asked])
+            except StopIteration as verdict:
+                asked, _ = unfinished.pop()
+                self._known[asked] = verdict.value
+
 
 class Lineage:
     """Reads each document once, so that all its answers about a target fit together."""
 
     def __init__(self, read: Callable[[str], Document]) -> None:
         self.document = cache(read)
-        self._known: dict[Input, str | None] = {}
+        self.why_stale = Reasons(self._assess).of
 
-    def why_stale(self, work: Work) -> str | None:
-        if work.identity not in self._known:
-            self._known[work.identity] = None  # ends a cycle, which only a hand could write
-            reasons = (self._why_outdated(read, work) for read in inputs_of(work))
-            self._known[work.identity] = next(filter(None, reasons), None)
-        return self._known[work.identity]
+    def _assess(self, target: str, name: str) -> Assessment:
+        return assess_inputs(self.document(target).require_work(name), self.document)
 
-    def _why_outdated(self, read: Input, reader: Work) -> str | None:
-        name = label_of(read, reader.newest.target)
+
+def assess_inputs(work: Work, document: Callable[[str], Document]) -> Assessment:
+    for read in inputs_of(work):
+        name = label_of(read, work.newest.target)
         try:
-            current = self.document(read.target).work(read.work)
+            current = document(read.target).work(read.work)
         except BadData:
             return f"{name} is damaged"
         if current is None:
-            return None  # an intermediate that was removed to save space spoils nothing
+            continue  # an intermediate that was removed to save space spoils nothing
         if current.identity != read:
             return f"{name} was replaced"
-        return f"{name} is stale" if self.why_stale(current) else None
+        if (yield read.target, read.work):
+            return f"{name} is stale"
+    return None
 
 
 def inputs_of(work: Work) -> list[Input]:

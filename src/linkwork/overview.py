@@ -115,7 +115,7 @@ def _status_of(document: Document, name: str, lineage: Lineage) -> WorkStatus:
         work = document.require_work(name)
     except BadData as error:
         return WorkStatus(name, None, str(error))
-    return WorkStatus(name, work, work.shortfall, lineage.why_stale(work))
+    return WorkStatus(name, work, work.shortfall, lineage.why_stale(document.target, name))
 
 
 def _lenient(fields: Fields) -> Document:

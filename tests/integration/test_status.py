@@ -115,6 +115,25 @@ def test_targets_are_listed_in_pages(site):
     }
 
 
+def test_a_lineage_of_2000_nights(servers):
+    servers.run("total", LW_TARGET_ID="n0").ok()
+    servers.run("total", LW_TARGET_ID="n1", LW_DEPENDS="total@n0").ok()
+    first = servers.record("total", "n1")
+
+    def night(number):
+        read = {"target": f"n{number - 1}", "work": "total", "attempt": first["attempt"]}
+        own = {"inputs": [read], "prefix": f"n{number}/total/{first['attempt']}/"}
+        return {"id": f"n{number}", "works": {"total": first | own}}
+
+    def why_stale():
+        return json.loads(status(servers, "n2000", "--json"))["works"]["total"]["stale_because"]
+
+    servers.collection.insert_many(map(night, range(2, 2001)))
+    assert why_stale() is None
+    servers.run("total", LW_TARGET_ID="n0").ok()
+    assert why_stale() == "total@n1999 is stale"
+
+
 def test_100_000_targets_need_no_collection_scan(servers):
     servers.run("w", **JOURNAL).ok()
     servers.run("w", "exit 1", **JOURNAL).fails(1)

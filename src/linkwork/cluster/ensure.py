@@ -13,7 +13,7 @@ from linkwork.cluster.templates import Pipeline, Template
 from linkwork.document import Work
 from linkwork.errors import NotReady
 from linkwork.ledger import Ledger
-from linkwork.lineage import inputs_of, label_of
+from linkwork.lineage import Assessment, Reasons, assess_inputs, inputs_of, label_of
 from linkwork.model import Dependency
 from linkwork.step.dependencies import shortfall
 from linkwork.text import quoted
@@ -86,7 +86,7 @@ class _Planner:
         self._templates, self._goal, self._board = pipeline.templates, goal, board
         self._document = cache(ledger.read)
         self._began = time.monotonic()
-        self._reasons: dict[tuple[str, str], str | None] = {}
+        self._why_run = Reasons(self._assess).of
         self.steps: dict[tuple[str, str], Step] = {}
 
     def require(self, target: str, needed: Dependency) -> Work | None:
@@ -130,13 +130,7 @@ class _Planner:
         # A Job that ended just now may have committed after the document was read.
         return (job for job in self._board.of(target, work) if job.ended > self._began)
 
-    def _why_run(self, target: str, name: str) -> str | None:
-        if (target, name) not in self._reasons:
-            self._reasons[target, name] = None  # records can form a cycle where templates do not
-            self._reasons[target, name] = self._assess(target, name)
-        return self._reasons[target, name]
-
-    def _assess(self, target: str, name: str) -> str | None:
+    def _assess(self, target: str, name: str) -> Assessment:
         work, template = self._document(target).work(name), self._templates.get(name)
         if template is None:
             return None
@@ -153,15 +147,12 @@ class _Planner:
             return "it is forced"
         if any(job.replaces and oldest <= job.replaces for job in self._running(target, name)):
             return "it is being replaced"
+        if reason := (yield from assess_inputs(work, self._document)):
+            return reason
         for read in inputs_of(work):
-            current = self._document(read.target).work(read.work)
-            if current is None:
-                if self._has_changed_upstream(read.target, read.work, oldest):
-                    return f"what {label_of(read, target)} was made from has changed"
-            elif current.identity != read:
-                return f"{label_of(read, target)} was replaced"
-            elif self._why_run(read.target, read.work):
-                return f"{label_of(read, target)} is stale"
+            is_removed = self._document(read.target).work(read.work) is None
+            if is_removed and self._has_changed_upstream(read.target, read.work, oldest):
+                return f"what {label_of(read, target)} was made from has changed"
         return None
 
     def _has_changed_upstream(self, target: str, removed: str, since: datetime) -> bool:
