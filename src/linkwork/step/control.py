@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from linkwork.artifacts.untrusted import open_regular, read_small
@@ -18,6 +19,7 @@ from linkwork.step.workspace import make_directory, write_whole
 from linkwork.text import duration_text, quoted
 
 _SECONDS_BETWEEN_LOOKS = 0.02
+_SECONDS_BETWEEN_SIGNAL_CHECKS = 0.5
 _EXIT_CODE = re.compile(rf"([0-9]{{1,3}})\n({'|'.join(Reason)})\n?".encode())
 
 
@@ -46,11 +48,15 @@ class Control:
             claim = open_regular(self._claim)
         except (ValueError, FileNotFoundError) as error:
             raise _tampered(self._claim, error) from None
-        try:
-            # The kernel frees the wrapper's lock however it ends, OOM kill included.
-            fcntl.flock(claim, fcntl.LOCK_SH)
-        finally:
-            os.close(claim)
+        # The kernel frees the wrapper's lock however it ends, OOM kill included. Another thread
+        # waits for it: here, a signal that came just before the call would go unhandled.
+        waiter = ThreadPoolExecutor(1)
+        locked = waiter.submit(fcntl.flock, claim, fcntl.LOCK_SH)
+        waiter.shutdown(wait=False)
+        while not wait([locked], _SECONDS_BETWEEN_SIGNAL_CHECKS).done:
+            pass
+        os.close(claim)
+        locked.result()
         return self._read_ending()
 
     def _await_claim(self, timeout: float) -> None:
