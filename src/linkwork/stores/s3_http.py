@@ -11,6 +11,7 @@ import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import NamedTuple
 from urllib.parse import SplitResult, quote, urlsplit
 from xml.etree import ElementTree
 
@@ -54,31 +55,47 @@ def body_of(data: bytes) -> Body:
 _NO_BODY = body_of(b"")
 
 
+class _Route(NamedTuple):
+    """Replaced whole, so that no thread signs for one region and sends to another."""
+
+    region: str
+    address: str
+    base: SplitResult
+    pool: urllib3.HTTPConnectionPool
+
+    def url(self, key: str, query: Mapping[str, str]) -> SplitResult:
+        path = f"{self.base.path}/{quote(key)}" if key else self.base.path or "/"
+        pairs = "&".join(f"{name}={quote(value, safe='')}" for name, value in query.items())
+        return SplitResult(self.base.scheme, self.base.netloc, path, pairs, "")
+
+
+def _route_to(region: str, settings: S3Settings, timeout: float) -> _Route:
+    domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    address = settings.endpoint or f"https://s3.{region}.{domain}"
+    url = urlsplit(address)
+    if settings.path_style:
+        base = url._replace(path=f"/{settings.bucket}")
+    else:
+        base = url._replace(netloc=f"{settings.bucket}.{url.netloc}")
+    pool = urllib3.connection_from_url(
+        base.geturl(),
+        maxsize=_MOST_CONNECTIONS,
+        retries=False,
+        timeout=timeout,
+        **({"ssl_context": _trust()} if url.scheme == "https" else {}),
+    )
+    return _Route(region, address, base, pool)
+
+
 class Endpoint:
     def __init__(self, settings: S3Settings, timeout: float) -> None:
-        self._settings = settings
-        self._region = settings.region or "us-east-1"
-        self._timeout = timeout
-        self._locate()
+        self._settings, self._timeout = settings, timeout
+        self._route = _route_to(settings.region or "us-east-1", settings, timeout)
         self._credentials = CredentialSource(settings.keys, timeout)
 
-    def _locate(self) -> None:
-        settings = self._settings
-        domain = "amazonaws.com.cn" if self._region.startswith("cn-") else "amazonaws.com"
-        address = settings.endpoint or f"https://s3.{self._region}.{domain}"
-        self.name = f"S3 at {address}"
-        url = urlsplit(address)
-        if settings.path_style:
-            self._base = url._replace(path=f"/{settings.bucket}")
-        else:
-            self._base = url._replace(netloc=f"{settings.bucket}.{url.netloc}")
-        self._pool = urllib3.connection_from_url(
-            self._base.geturl(),
-            maxsize=_MOST_CONNECTIONS,
-            retries=False,
-            timeout=self._timeout,
-            **({"ssl_context": _trust()} if url.scheme == "https" else {}),
-        )
+    @property
+    def name(self) -> str:
+        return f"S3 at {self._route.address}"
 
     @contextmanager
     def request(
@@ -91,11 +108,11 @@ class Endpoint:
     ) -> Iterator[BaseHTTPResponse]:
         """A successful reply, whose body is yet to be read."""
         try:
-            region = self._region
-            response = self._send(method, self._url(key, query or {}), headers or {}, body)
+            route = self._route
+            response = self._send(route, method, route.url(key, query or {}), headers or {}, body)
             try:
                 if response.status >= 300:
-                    raise self._refusal(response, response.read(), key, region)
+                    raise self._refusal(response, response.read(), key, route.region)
                 yield response
             finally:
                 if not response.isclosed():  # type: ignore[attr-defined]
@@ -116,17 +133,11 @@ class Endpoint:
         with self.request(method, key, query, headers, body) as response:
             content = response.read()
         if content[:200].lstrip().startswith(b"<") and _error_fields(content):
-            raise self._refusal(response, content, key, self._region)
+            raise self._refusal(response, content, key, self._route.region)
         return response.headers, content
 
-    def _url(self, key: str, query: Mapping[str, str]) -> SplitResult:
-        base = self._base
-        path = f"{base.path}/{quote(key)}" if key else base.path or "/"
-        pairs = "&".join(f"{name}={quote(value, safe='')}" for name, value in query.items())
-        return SplitResult(base.scheme, base.netloc, path, pairs, "")
-
     def _send(
-        self, method: str, url: SplitResult, extra: Mapping[str, str], body: Body
+        self, route: _Route, method: str, url: SplitResult, extra: Mapping[str, str], body: Body
     ) -> BaseHTTPResponse:
         credentials, now = self._credentials.current(), datetime.now(UTC)
         headers = {
@@ -140,7 +151,7 @@ class Endpoint:
         sign_v4_s3(
             method=method,
             url=url,
-            region=self._region,
+            region=route.region,
             headers=headers,  # type: ignore[arg-type]
             credentials=credentials,
             content_sha256=body.sha256,
@@ -148,7 +159,7 @@ class Endpoint:
         )
         if method in ("PUT", "POST"):
             headers["Content-Length"] = str(body.size)
-        return self._pool.urlopen(
+        return route.pool.urlopen(
             method,
             f"{url.path}?{url.query}" if url.query else url.path,
             body=body.chunks() if body.size else None,
@@ -219,8 +230,7 @@ class Endpoint:
     def _move_to(self, region: str, bucket: str) -> Exception:
         if self._settings.region or not re.fullmatch(r"(?a)[\w-]+", region):
             return BadConfig(f"{bucket} is in the region {quoted(region)}. Check LW_S3_REGION.")
-        self._region = region
-        self._locate()
+        self._route = _route_to(region, self._settings, self._timeout)
         return Transient(f"{bucket} is in the region {region}, which LW_S3_REGION could say")
 
 
