@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import trustme
 
 from tests.e2e.cluster import IMAGE, call, endings, statuses
 from tests.support.manifests import K8S, as_cronjob, job, pod_of, render
@@ -10,6 +11,26 @@ from tests.support.manifests import K8S, as_cronjob, job, pod_of, render
 ALONE = r"""
 #include <stdio.h>
 int main(void) { return fputs("alone", fopen("/lw/out/artifacts/x", "w")) < 0; }
+"""
+OVER_TLS = """
+import http.server, os, pathlib, ssl, threading
+from linkwork.config.stores import S3Keys, S3Settings
+from linkwork.stores.s3 import S3Objects
+
+os.makedirs("/tmp/bucket")
+os.chdir("/tmp")
+files = {"ca": os.environ["CA"], "served": os.environ["SERVED"], "bucket/key": "trusted"}
+for name, text in files.items():
+    pathlib.Path(name).write_text(text)
+server = http.server.HTTPServer(("127.0.0.1", 9000), http.server.SimpleHTTPRequestHandler)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("served")
+server.socket = context.wrap_socket(server.socket, server_side=True)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+
+os.environ["SSL_CERT_FILE"] = "ca"
+settings = S3Settings("bucket", "https://127.0.0.1:9000", "here", True, S3Keys("a", "s", None))
+print(S3Objects(settings, 60).get("key").decode())
 """
 
 
@@ -120,3 +141,14 @@ def test_main_finds_no_secret(cluster, stores):
         "/lw/out",
         "/lw/control",
     }
+
+
+def test_the_image_trusts_a_ca_that_plain_openssl_made(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "ca.pem"
+    request = ["openssl", "req", "-x509", "-newkey=rsa:2048", "-nodes", "-subj=/CN=private"]
+    call(*request, "-keyout", key, "-out", certificate)
+    authority = trustme.CA.from_pem(certificate.read_bytes(), key.read_bytes())
+    served = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes().decode()
+    files = [f"--env=CA={certificate.read_text()}", f"--env=SERVED={served}"]
+    said = call("docker", "run", "--rm", *files, "--entrypoint=python", IMAGE, "-c", OVER_TLS)
+    assert said == "trusted\n"

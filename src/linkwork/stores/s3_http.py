@@ -236,10 +236,14 @@ class Endpoint:
 
 def _trust() -> ssl.SSLContext:
     # One context for all connections: loading the authorities costs more than a handshake.
+    # Not the default context, which from Python 3.13 refuses a CA that `openssl req -x509` made.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
-        return ssl.create_default_context(cafile=os.environ.get("SSL_CERT_FILE") or certifi.where())
+        context.load_verify_locations(os.environ.get("SSL_CERT_FILE") or certifi.where())
     except OSError as error:
         raise BadConfig(f"SSL_CERT_FILE is not a file of certificates: {error.strerror}.") from None
+    return context
 
 
 def _error_fields(content: bytes) -> dict[str, str]:
