@@ -1,9 +1,11 @@
 """A real MongoDB that loses replies, restarts and changes its primary."""
 
 import itertools
+import re
 import threading
 from contextlib import ExitStack
 
+import bson
 import pytest
 
 from tests.support.faults import inject, is_commit
@@ -102,3 +104,13 @@ def test_the_primary_steps_down_just_before_the_commit(tmp_path, minio, s3_proxy
         pod.publish(**s3_proxy.settings).ok()
         assert wait_until(primary, "there is a primary") != former[0]
         assert_new_and_tidy(site)
+
+
+def test_no_update_has_an_empty_operator(servers, mongo_proxy):
+    sent = []
+    mongo_proxy.handle = lambda message, forward: sent.append(message) or forward()
+    for _ in range(2):
+        servers.run("w", **mongo_proxy.settings).ok()
+    collect_all(servers, **mongo_proxy.settings).ok()
+    sizes = re.findall(rb"\$(?:un)?set\0(....)", b"".join(sent), re.DOTALL)
+    assert min(int.from_bytes(size, "little") for size in sizes) > len(bson.encode({}))

@@ -32,6 +32,7 @@ class MongoConnection:
             with warnings.catch_warnings():
                 # The driver only warns about a mistyped option, and would go on without it.
                 warnings.simplefilter("error", UserWarning)
+                warnings.filterwarnings("ignore", "You appear to be connected to")  # a look-alike
                 client: MongoClient[Fields] = MongoClient(
                     settings.uri,
                     serverSelectionTimeoutMS=min(milliseconds, 5000),
@@ -171,7 +172,9 @@ class MongoDocuments:
             path: {"$exists": False} if value is ABSENT else {"$eq": value}
             for path, value in change.expect.items()
         }
-        update = {"$set": change.set, "$unset": dict.fromkeys(change.unset, "")}
+        operators = {"$set": change.set, "$unset": dict.fromkeys(change.unset, "")}
+        # Before 5.0, MongoDB refuses an empty one: at the commit, when the work is already done.
+        update = {name: fields for name, fields in operators.items() if fields}
         with self._translating():
             return (
                 self._collection.update_one({"id": target, **condition}, update).matched_count > 0

@@ -1,0 +1,12 @@
+"""The driver connects only at the first request, so these names are never looked up."""
+
+import pytest
+
+from linkwork.config.stores import MongoSettings
+from linkwork.stores.mongo import MongoConnection
+
+
+@pytest.mark.parametrize("host", ["a.docdb.amazonaws.com", "a.cosmos.azure.com"])
+def test_a_compatible_service_is_not_called_invalid(host):
+    connection = MongoConnection(MongoSettings(f"mongodb://{host}/", "pipeline", "targets"), 1)
+    assert connection.database.name == "pipeline"
