@@ -80,7 +80,7 @@ def test_submit_killed_and_then_run_twice_at_once(cluster, stores):
 
 def test_submit_names_a_failure_and_can_retry_it(cluster, stores):
     script = """grep -q '"fixed"' "$LW_INDIR/workflow.json" || { echo "not fixed yet"; exit 3; }"""
-    cluster.apply(render(template("Flaky", script)))
+    cluster.apply(render(template("Flaky", f"{script} # \x85 does not end a watch's line")))
     stores.save({"id": "sound", "fixed": True})
 
     stores.lw("submit", "Flaky", "broken", "sound").fails(

@@ -1,7 +1,7 @@
 """The few requests that Linkwork makes of one namespace.
 
-lightkube finds the cluster and authenticates. The requests are plain JSON, so that a template
-keeps fields that no model knows yet, and a deletion can name the Job's uid.
+lightkube authenticates. The requests are plain JSON, so that a template keeps
+fields that no model knows yet, and a deletion can name the Job's uid.
 """
 
 import json
@@ -12,9 +12,9 @@ from typing import Any
 
 import httpx2
 from lightkube.config.client_adapter import Client, ConnectionParams
-from lightkube.config.kubeconfig import KubeConfig
 from lightkube.core.exceptions import ConfigError
 
+from linkwork.cluster.kubeconfig import current_context
 from linkwork.errors import BadConfig, Transient
 from linkwork.stores.retry import Retry
 from linkwork.text import quoted
@@ -27,9 +27,7 @@ _WATCH_SECONDS = 240
 class Api:
     def __init__(self, namespace: str | None, retry: Retry) -> None:
         try:
-            config = KubeConfig.from_env().get()
-            if config is None:
-                raise ConfigError("no context is current")
+            config = current_context()
             self._http = Client(config, ConnectionParams())
         except Exception as error:
             # A parser's complaint about a kubeconfig would quote its keys.
@@ -63,7 +61,7 @@ class Api:
             if reply.is_error:
                 reply.read()
                 raise self._refusal(reply)
-            for event in map(json.loads, reply.iter_lines()):
+            for event in map(json.loads, _lines(reply)):
                 if event["type"] == "ERROR":
                     return
                 yield event["type"], event["object"]
@@ -102,8 +100,11 @@ class Api:
             raise Transient(
                 f"Kubernetes at {self._http.base_url.host} is unavailable: {error}"
             ) from None
-        except ConfigError:
-            raise BadConfig("the cluster's credentials cannot be had. Check KUBECONFIG.") from None
+        except (ConfigError, OSError):
+            raise BadConfig(
+                "the cluster's credentials cannot be had. "
+                "Check the token file or the exec plugin that KUBECONFIG names."
+            ) from None
 
     def _refusal(self, reply: httpx2.Response) -> Exception:
         try:
@@ -114,3 +115,11 @@ class Api:
         if reply.status_code >= 500 or reply.status_code == 429:
             return Transient(answer)
         return BadConfig(f"{answer}. Check the namespace, the template and the caller's Role.")
+
+
+def _lines(reply: httpx2.Response) -> Iterator[bytes]:
+    # `iter_lines` also splits at U+0085, which JSON may hold unescaped.
+    rest = b""
+    for chunk in reply.iter_bytes():
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from whole

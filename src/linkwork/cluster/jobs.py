@@ -14,7 +14,7 @@ from typing import Literal
 from linkwork.cluster.api import Api, Resource
 from linkwork.cluster.templates import Template
 from linkwork.document import Work
-from linkwork.errors import Failure, Transient
+from linkwork.errors import Failure, Transient, as_failure
 from linkwork.model import Input
 from linkwork.text import iso_time
 
@@ -148,8 +148,8 @@ class JobBoard:
                     self._apply(change, resource)
             except Transient:
                 pass  # the list that comes next is retried, and fails if this lasts
-            except Failure as failure:
-                self._failure = failure
+            except Exception as error:  # a board that stood still would be waited on for ever
+                self._failure = as_failure(error)
             version = None
             time.sleep(_SECONDS_BEFORE_WATCHING_AGAIN)
 
