@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from itertools import takewhile
 
 import pytest
+import urllib3
 from playwright.sync_api import expect
 
 from tests.e2e.cluster import KUBECONFIG, TOKEN
 from tests.e2e.service import Service, work_path
 from tests.e2e.test_submit import ALL, TEXTS
+from tests.support.faults import flipped
 from tests.support.manifests import K8S, render, template
 
 
@@ -128,6 +130,16 @@ def test_serve_artifacts(stores, service):
     assert service.get(f"{base}/d/a%20b%25.txt", headers=cached).status == 304
     stores.run("w", "mkdir d; echo new > 'd/a b%.txt'", LW_TARGET_ID="files", LW_OUTPUTS="d").ok()
     assert service.get(f"{base}/d/a%20b%25.txt", headers=cached).data == b"new\n"
+
+
+def test_serve_cuts_a_damaged_artifact_short_and_says_why(stores):
+    stores.run("w", "truncate -s 40M big", LW_TARGET_ID="rotten").ok()
+    key = stores.record("w", "rotten")["prefix"] + "files/big"
+    stores.put_object(key, flipped(stores.get_object(key)))
+    process = stores.lw("serve", "--port=0")
+    with pytest.raises(urllib3.exceptions.ProtocolError):
+        Service.started_by(process).get(f"{work_path('rotten', 'w')}/artifacts/big")
+    assert "Traceback" not in process.await_log("does not match its digest").stderr
 
 
 def test_serve_answers_429_past_its_cap_and_another_replica_carries_on(cluster, stores, replicas):

@@ -1,5 +1,6 @@
 """`lw serve`: results on request, over HTTP."""
 
+import logging
 import secrets
 import socket
 from contextlib import suppress
@@ -16,11 +17,21 @@ from linkwork.cluster.service import build_app
 from linkwork.commands.setup import settings
 from linkwork.config.reader import matching
 from linkwork.config.stores import read_store_settings
-from linkwork.errors import BadConfig, Signalled
+from linkwork.errors import BadConfig, Signalled, as_failure
 from linkwork.ledger import Ledger
 from linkwork.stores.connect import connect
 
 _LONGEST_RETRY = 30  # a caller is waiting, and can ask again
+
+
+class _OneLine(logging.Handler):
+    """uvicorn would print a traceback when a reply fails after its headers have gone."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if error := record.exc_info and record.exc_info[1]:
+            message = f"a reply failed: {as_failure(error.__cause__ or error)}"
+        structlog.get_logger().warning(message)
 
 
 def serve(host: str, port: int, namespace: str | None, max_jobs: int, static: Path | None) -> None:
@@ -48,6 +59,7 @@ def serve(host: str, port: int, namespace: str | None, max_jobs: int, static: Pa
         token = secrets.token_urlsafe(24)
         # Not a log line: no level may hide it.
         click.echo(f"LW_SERVE_TOKEN is not set, so one was made up: {address}?token={token}")
+    logging.getLogger("uvicorn").addHandler(_OneLine())
     config = uvicorn.Config(
         build_app(stores, driver, token, static),
         lifespan="off",
