@@ -169,7 +169,11 @@ def test_serve_page(cluster, stores, service, page):
     card = page.get_by_role("region", name="summary")
     expect(card).to_contain_text("missing")
 
-    card.get_by_role("button", name="Request").click()
+    expect(page.get_by_role("link", name="a.txt")).to_be_visible()
+    card.get_by_role("button", name="Request").hover()
+    page.mouse.down()
+    page.evaluate("onhashchange()")  # news that arrives in the middle of the click
+    page.mouse.up()
     expect(page.locator("section.queued, section.running").first).to_be_visible()
     expect(card).to_contain_text("current")
     expect(card.get_by_role("link")).to_be_visible()

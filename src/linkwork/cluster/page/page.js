@@ -2,6 +2,7 @@
 const $ = (id) => document.getElementById(id);
 const encode = encodeURIComponent;
 let view = null; // the open target: {id, templates, works, files, stages, events}
+let heldDraws = null; // counts the redraws that wait for a pressed button: one would lose its click
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -90,6 +91,7 @@ function card(name) {
 }
 
 function draw() {
+  if (heldDraws !== null) return heldDraws++;
   const own = (reads) => (reads ?? []).filter((read) => [null, view.id].includes(read.target));
   const needs = new Map(Object.entries(view.works).map(([name, work]) => [name, own(work.inputs)]));
   for (const { work, depends } of view.templates) needs.set(work, own(depends));
@@ -122,6 +124,11 @@ function draw() {
 $("open").onsubmit = (event) => {
   event.preventDefault();
   location.hash = encode(event.target.elements.target.value);
+};
+onpointerdown = ({ button }) => (heldDraws = button === 0 ? 0 : null);
+onpointerup = onpointercancel = () => {
+  if (heldDraws) setTimeout(draw);
+  heldDraws = null;
 };
 onunhandledrejection = ({ reason }) => ($("notice").textContent = reason.message);
 onhashchange = openTarget;
