@@ -96,3 +96,8 @@ def test_help_imports_no_store_library():
     imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"pymongo", "minio", "structlog", "tenacity"}
+
+
+@pytest.mark.parametrize("name", ["LW_INDIR", "LW_OUTDIR", "LW_CONTROL_DIR"])
+def test_a_home_directory_is_ambiguous_in_a_pod(embedded, name):
+    embedded.pod("w").prepare(**{name: "~/x", "HOME": embedded.directory}).fails(78, name, "~")

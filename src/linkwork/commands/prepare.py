@@ -5,8 +5,12 @@ import os
 import structlog
 
 from linkwork.commands.setup import settings
-from linkwork.config.reader import parse_path
-from linkwork.config.step import read_pod_settings, read_program_settings, read_step_settings
+from linkwork.config.step import (
+    parse_shared_path,
+    read_pod_settings,
+    read_program_settings,
+    read_step_settings,
+)
 from linkwork.config.stores import read_store_settings
 from linkwork.journal import Journal
 from linkwork.ledger import Ledger
@@ -22,7 +26,7 @@ def prepare() -> None:
     with settings() as read:
         step, pod = read_step_settings(read), read_pod_settings(read)
         read_program_settings(read)  # the wrapper's, but a mistake is cheaper to find here
-        workspace = Workspace(read.required("LW_INDIR", parse_path), pod.outdir)
+        workspace = Workspace(read.required("LW_INDIR", parse_shared_path), pod.outdir)
         store_settings = read_store_settings(read)
     stores = connect(store_settings)
 

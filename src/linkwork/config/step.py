@@ -67,10 +67,16 @@ def read_program_settings(read: Reader) -> ProgramSettings:
     )
 
 
+def parse_shared_path(text: str) -> Path:
+    if text.startswith("~"):
+        raise ValueError("must not start with ~ in a pod, where each container has another home")
+    return parse_path(text)
+
+
 def read_pod_settings(read: Reader) -> PodSettings:
     return PodSettings(
-        outdir=read.required("LW_OUTDIR", parse_path),
-        control_dir=read.default("LW_CONTROL_DIR", parse_path, Path("/lw/control")),
+        outdir=read.required("LW_OUTDIR", parse_shared_path),
+        control_dir=read.default("LW_CONTROL_DIR", parse_shared_path, Path("/lw/control")),
         state_dir=read.default("LW_STATE_DIR", parse_path, Path("/lw/state")),
         wrapper=read.default("LW_WRAPPER", parse_path, Path("/usr/local/libexec/lw-wrap")),
         start_timeout=read.default("LW_START_TIMEOUT", parse_duration, 600.0),

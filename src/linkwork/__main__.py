@@ -1,3 +1,0 @@
-from linkwork.cli import main
-
-main()
