@@ -19,13 +19,16 @@ ACTIVE_STAGES = ("preparing", "running", "publishing")
 _SECONDS_BETWEEN_BEATS = 5
 _SECONDS_BETWEEN_LOOKS = 1
 _SILENCE_MEANING_LOST = 30
-_SECONDS_FOR_THE_LAST_WRITE = 0.9  # a pod has two such writes, and may be held up for 2 s in all
+_SECONDS_FOR_LAST_WRITES = 1.8  # an attempt may be held up for 2 s in all
 
 
 class Journal:
     """Follows an attempt from a thread of its own. Leaving the block records how it ended."""
 
-    def __init__(self, store: JournalStore | None, attempt: Attempt, stage: str) -> None:
+    def __init__(
+        self, store: JournalStore | None, attempt: Attempt, stage: str, *, in_pod: bool = False
+    ) -> None:
+        self._patience = _SECONDS_FOR_LAST_WRITES / (2 if in_pod else 1)  # a pod has two writers
         self.progress = Progress()
         self._store, self._attempt = store, attempt
         self._row: Fields = {
@@ -69,7 +72,7 @@ class Journal:
         self._is_closing = True
         self._changed.set()
         if self._store:
-            self._writer.join(_SECONDS_FOR_THE_LAST_WRITE)
+            self._writer.join(self._patience)
 
     def _keep_writing(self) -> None:
         written: Fields = {}

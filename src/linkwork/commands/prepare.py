@@ -37,7 +37,7 @@ def prepare() -> None:
     workspace.create(for_any_user=True)
 
     attempt = Ledger(stores).begin(step.target, step.work, step.version, step.shard)
-    with Journal(stores.journal, attempt, "preparing") as journal:
+    with Journal(stores.journal, attempt, "preparing", in_pod=True) as journal:
         save_plan(stages.prepare(step, attempt, workspace, stores, journal.progress), pod.state_dir)
         journal.hand_over(within=pod.start_timeout)
     structlog.get_logger().info(

@@ -26,7 +26,7 @@ def publish() -> None:
     stores = connect(store_settings)
     threading.Thread(target=_warm_up, args=(stores,), daemon=True).start()
 
-    with Journal(stores.journal, plan.attempt, "running") as journal:
+    with Journal(stores.journal, plan.attempt, "running", in_pod=True) as journal:
         structlog.get_logger().info("waiting for the program")
         ending = Control(pod.control_dir).await_ending(pod.start_timeout)
         if not ending.is_success:
