@@ -1,3 +1,7 @@
+import shutil
+import tempfile
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,14 +25,28 @@ def _leave_no_process():
 
 
 @pytest.fixture(scope="session")
-def mongod(tmp_path_factory):
-    with Mongod(tmp_path_factory.mktemp("mongod")) as server:
+def in_memory():
+    """For stores: on a disk that another test is filling, one fsync can outlast a short timeout."""
+    has_room = shutil.disk_usage("/dev/shm").free > 4 * 2**30
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if has_room else None) as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def quick_path(in_memory):
+    with tempfile.TemporaryDirectory(dir=in_memory) as directory:
+        yield Path(directory)
+
+
+@pytest.fixture(scope="session")
+def mongod(in_memory):
+    with Mongod(in_memory / "mongod") as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    with MinioServer(tmp_path_factory.mktemp("minio")) as server:
+def minio(in_memory):
+    with MinioServer(in_memory / "minio") as server:
         yield server
 
 

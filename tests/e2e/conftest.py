@@ -28,6 +28,8 @@ def stores(cluster, tmp_path_factory):
 def diamond(cluster):
     cluster.load(f"linkwork-cluster:{VERSION}")
     cluster.kubectl("apply", "-k", K8S / "examples/diamond")
+    # Or a run at its hour would leave the test of it nothing to do.
+    cluster.kubectl("patch", "cronjob/nightly-heading", '--patch={"spec": {"suspend": true}}')
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """However a step fails, its pod ends, says why, and publishes nothing."""
 
+import subprocess
+
 import pytest
 
 from tests.e2e.cluster import endings
@@ -107,7 +109,8 @@ def test_a_sidecar_killed_during_its_upload(cluster, stores):
     pod = running_pod(cluster, "cut")
     cluster.kubectl("create", "configmap", "cut", "--from-literal=k=yes")
 
-    cluster.kubectl("exec", pod["metadata"]["name"], "--", "touch", "/lw/out/go")
+    # Not checked: the container can end, and take `touch` with it, as soon as the file exists.
+    subprocess.run([*cluster.command, "exec", pod["metadata"]["name"], "--", "touch", "/lw/out/go"])
     wait_until(lambda: stores.document("cut")["_lw"]["pending"], "the upload has begun")
     cluster.kill_container(pod, "lw-publish")
     assert stores.record("w", "cut") == earlier

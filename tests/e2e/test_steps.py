@@ -152,3 +152,15 @@ def test_the_image_trusts_a_ca_that_plain_openssl_made(tmp_path):
     files = [f"--env=CA={certificate.read_text()}", f"--env=SERVED={served}"]
     said = call("docker", "run", "--rm", *files, "--entrypoint=python", IMAGE, "-c", OVER_TLS)
     assert said == "trusted\n"
+
+
+def test_a_file_of_6_gib_under_a_limit_of_256_mib(cluster, stores):
+    limited = {"resources": {"limits": {"memory": "256Mi"}}}
+    (made,) = render(job("huge", "truncate -s 6G x"))
+    pod_of(made)["containers"][1] |= limited
+    cluster.apply([made])
+    cluster.completes("huge")
+    assert pod_of(cluster.get("job", "huge"))["containers"][1]["name"] == "lw-publish"
+    key = stores.record("w", "huge")["prefix"] + "files/x"
+    assert stores.s3.stat_object(bucket_name=stores.bucket, object_name=key).size == 6 * 2**30
+    stores.delete_object(key)

@@ -159,6 +159,11 @@ class StsHandler(BaseHTTPRequestHandler):
         if status == "stall":
             self.rfile.read()
             return
+        self.send_response_only(status)
+        self.end_headers()
+        if status != 200:
+            self.wfile.write(self.path.encode())
+            return
         sts.issued.append(issued := temporary_credentials(sts.minio))
         expiry = (datetime.now(UTC) + sts.lifetime).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         body = f"""<Response><AssumeRoleWithWebIdentityResult><Credentials>
@@ -166,9 +171,7 @@ class StsHandler(BaseHTTPRequestHandler):
             <SecretAccessKey>{issued.secret_key}</SecretAccessKey>
             <SessionToken>{issued.session_token}</SessionToken><Expiration>{expiry}</Expiration>
             </Credentials></AssumeRoleWithWebIdentityResult></Response>"""
-        self.send_response_only(status)
-        self.end_headers()
-        self.wfile.write((body if status == 200 else self.path).encode())
+        self.wfile.write(body.encode())
 
 
 @pytest.fixture

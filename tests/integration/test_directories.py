@@ -114,7 +114,9 @@ def test_a_missing_part_lists_its_directory(embedded):
 
 
 @pytest.mark.timeout(600)
-def test_requests_grow_with_bytes_and_not_with_files(servers, s3_proxy):
+def test_requests_grow_with_bytes_and_not_with_files(servers, s3_proxy, quick_path):
+    servers.directory = quick_path  # a disk can take minutes to free this many files
+
     def build(tree):
         for number in range(100):
             (tree / str(number)).mkdir(parents=True)

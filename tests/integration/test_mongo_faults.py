@@ -55,7 +55,7 @@ def test_a_commit_that_lands_after_publish_gave_up(servers, mongo_proxy):
         return has_landed.set()
 
     mongo_proxy.handle = delay
-    pod.publish(LW_RETRY_FOR="0", **mongo_proxy.settings).fails(69, "may yet appear")
+    pod.publish(LW_RETRY_FOR="8", **mongo_proxy.settings).fails(69, "may yet appear")
     assert read_label(servers) == "old"
     may_land.set()
     assert has_landed.wait(60)

@@ -108,7 +108,7 @@ def test_an_ignored_range_is_never_taken_for_the_part(servers, s3_proxy, pod):
 
 def test_a_complete_that_never_succeeds_leaves_no_result_and_no_parts(servers, s3_proxy, pod):
     inject(s3_proxy, error(200, "InternalError"), "POST", "uploadId", times=math.inf)
-    pod.publish(LW_RETRY_FOR="0.3").fails(69, "InternalError", s3_proxy.address)
+    pod.publish(LW_RETRY_FOR="5").fails(69, "InternalError", s3_proxy.address)
     assert servers.document()["works"] == {}
     assert [r.reply.status for r in s3_proxy.requests if r.method == "DELETE"] == [204]
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.processes import LW
 from tests.support.servers import SECRET_KEY, free_port
 
 
@@ -91,7 +92,7 @@ def test_logs_are_json_lines_unless_text_is_asked_for(embedded):
 
 
 def test_help_imports_no_store_library():
-    command = [sys.executable, "-X", "importtime", "-m", "linkwork", "--help"]
+    command = [sys.executable, "-X", "importtime", LW, "--help"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
     assert "click" in imported

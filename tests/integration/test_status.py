@@ -8,10 +8,17 @@ from importlib.metadata import version
 
 import pytest
 
+from tests.support.sites import LocalSite
 from tests.support.waiting import wait_until
 
 JOURNAL = {"LW_MONGODB_JOURNAL": "journal"}
 ESCAPE = "\x1b[2J"
+
+
+@pytest.fixture
+def embedded(quick_path):
+    """The journal does not wait for a busy disk."""
+    return LocalSite(quick_path)
 
 
 def status(site, *arguments):

@@ -1,8 +1,10 @@
 """Real mongod and MinIO processes on free loopback ports."""
 
+import itertools
 import os
 import socket
 import subprocess
+from contextlib import suppress
 
 import urllib3
 from minio import Minio
@@ -12,12 +14,16 @@ from tests.support.tools import tool
 from tests.support.waiting import wait_until
 
 ACCESS_KEY, SECRET_KEY = "root-access-key", "root-secret-key"
+# A range for each process, below those that the kernel hands out: a server binds its port late.
+_PORTS = itertools.count(10_000 + os.getpid() % 200 * 100)
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_PORTS, 100):
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 class Server:
