@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -152,3 +153,32 @@ class Machine(RuleBasedStateMachine):
 
 TestLedger = Machine.TestCase
 TestLedger.settings = settings(max_examples=150, stateful_step_count=40)
+
+
+# Two orders of events that are too rare for the search to find in its time.
+@pytest.fixture
+def machine():
+    made = Machine()
+    made.start_an_attempt()
+    yield made
+    made.teardown()
+
+
+def test_a_ticket_that_comes_back_after_gc_commits_nothing(machine):
+    machine.advance_an_attempt(0, "lands late", steps=4)  # the ticket twice, and the upload
+    machine.run_gc_to_the_end()
+    machine.land_a_late_write(0)
+    assert machine.site.document()["_lw"]["pending"]
+    machine.advance_an_attempt(0, "lands", steps=1)
+    assert (machine.publishers, machine.site.document()["works"]) == ([], {})
+
+
+def test_a_slow_gc_spares_a_prefix_that_is_in_use_again(machine):
+    machine.advance_an_attempt(0, "reply lost", steps=1)
+    list(machine.sweep())  # retires the ticket
+    machine.start_gc()
+    machine.run_gc_to_the_end()
+    machine.advance_an_attempt(0, "lands", steps=4)
+    list(machine.sweeps[0])
+    assert machine.succeeded
+    machine.the_result_is_whole_and_no_older_than_any_success()
