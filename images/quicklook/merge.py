@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from PIL import Image
 from pyramid import LEVELS, TILE, Ccd, piece_name
 
 SOFTENING = 10  # of the asinh stretch: higher brings out more of what is faint
-open_archive = lru_cache(maxsize=32)(np.load)  # enough for the CCDs along one row of tiles
 
 
 def read_ccds(generate: Path) -> list[Ccd]:
@@ -39,7 +37,8 @@ def combine(ccds: Sequence[Ccd], level: int, x: int, y: int) -> NDArray[np.float
     """The mean of the known pixels under each pixel of the tile, or NaN."""
     sums, counts = np.zeros((2, TILE, TILE))
     for ccd in ccds:
-        planes = open_archive(ccd.archive)[piece_name(level, x, y)]
+        with np.load(ccd.archive) as archive:
+            planes = archive[piece_name(level, x, y)]
         left, bottom = (max(offset, 0) for offset in ccd.corner(level, x, y))
         _, height, width = planes.shape
         place = np.s_[bottom : bottom + height, left : left + width]

@@ -20,7 +20,7 @@ PARTS = {
     "quicklook": quicklook.quicklook,
 }
 # So that these compare the clients, and not the moods of one disk.
-IN_MEMORY = dict.fromkeys(["loopback", "delayed", "quicklook"], "/dev/shm")
+IN_MEMORY = dict.fromkeys(["loopback", "delayed", "many-files", "quicklook"], "/dev/shm")
 
 chosen = sys.argv[1:] or list(PARTS)
 if not set(chosen) <= set(PARTS):

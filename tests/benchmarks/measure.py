@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tests.support.processes import BASE_ENVIRONMENT
 from tests.support.tools import ROOT
 
-RUNS = 3
+RUNS = 5
 # Linkwork as users install it: packages of the tests, such as rich, would slow structlog's import.
 LW, PYTHON = (str(ROOT / "build/bench-venv/bin" / name) for name in ("lw", "python"))
 # A process inherits its parent's peak memory, so a small one does the launching.
