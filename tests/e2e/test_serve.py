@@ -99,11 +99,12 @@ def test_serve_explains_what_it_cannot_do(cluster, service):
 
 def test_serve_needs_its_token(service):
     paths = ["/", "/page/page.js", "/targets", "/events", "/templates", "/app/", "/targets/x"]
-    for headers in ({}, {"Authorization": "Bearer wrong"}, {"Cookie": "lw_token=é"}):
+    cookie = f"lw_token_{service.url.rpartition(':')[2]}"
+    for headers in ({}, {"Authorization": "Bearer wrong"}, {"Cookie": f"{cookie}=é"}):
         assert {service.get(path, headers=headers).status for path in paths} == {401}
         assert service.post("t", "heading", headers=headers).status == 401
     assert service.get("/healthz", headers={}).status == 200
-    another_page = {"Cookie": f"lw_token={TOKEN}", "Origin": "http://127.0.0.1:1"}
+    another_page = {"Cookie": f"{cookie}={TOKEN}", "Origin": "http://127.0.0.1:1"}
     assert service.post("t", "heading", headers=another_page).status == 403
 
 

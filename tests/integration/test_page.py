@@ -113,7 +113,7 @@ def test_from_the_grid_through_a_run_to_its_files_and_table(page, project):
         link(page, "Download CSV").click()
     assert download.value.path().read_text() == "target,shard,score\na/b ü,,7\n"
 
-    page.goto(f"{service.url}/#{quote('a/b ü', safe='')}")  # as the first release had it
+    page.goto(f"{service.url}/?target={quote('a/b ü', safe='')}")
     expect(node(page, "last")).to_contain_text("current")
     project.put("a/b ü", x="changed")
     expect(node(page, "last")).to_contain_text("stale")
@@ -282,7 +282,7 @@ def test_signing_in_leads_on_to_the_link(page, project):
 
     click_on_another_site(f"{deep}&token={TOKEN}")  # with its + as it is
     expect(page.get_by_role("button", name="Run first")).to_be_visible()
-    page.goto(f"{other.url}/#t")
+    page.goto(f"{other.url}/?target=t")
     sign_in("another")
     expect(page).to_have_title("t · Linkwork")
     click_on_another_site(deep)

@@ -25,7 +25,7 @@ class Access:
             handler = self._guarded
         elif method == "GET" and offered and self._matches(offered[1], unquote(offered[1])):
             handler = self._trade_for_cookie(caller)
-        elif not self._matches(*map(caller.cookies.get, (_cookie_of(caller), _COOKIE))):
+        elif not self._matches(caller.cookies.get(_cookie_of(caller))):
             advice = "send Authorization: Bearer TOKEN or, in a browser, open /app/?token=TOKEN."
             refusal = JSONResponse({"error": advice}, 401, {"WWW-Authenticate": "Bearer"})
             handler = refusal if method else WebSocketClose()

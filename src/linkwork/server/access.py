@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from linkwork.server.sign_in import sign_in_page
 
-_SHARED_COOKIE = "lw_token"
+_COOKIE = "lw_token"
 _SIGN_IN = "/sign-in"
 _HOW = "send the header Authorization: Bearer TOKEN or, in a browser, open /?token=TOKEN."
 _LONGEST_FORM = 16 * 1024
@@ -54,8 +54,7 @@ class TokenGate:
         if not token:
             if request.method == "GET" and (offered := self._tokens.among(*_in_address(request))):
                 return _signed_in(request, offered)
-            cookies = (request.cookies.get(name, "") for name in (_cookie(request), _SHARED_COOKIE))
-            token = self._tokens.among(*cookies)
+            token = self._tokens.among(request.cookies.get(_cookie(request), ""))
             if not token or request.scope["path"] == _SIGN_IN:
                 return await self._ask_for_token(request)
             if not is_reading and not _is_from_own_page(request):
@@ -77,7 +76,7 @@ class TokenGate:
 def _cookie(request: Request) -> str:
     """Cookies know no ports, so two services on one host would overwrite each other's."""
     port = re.search(r":([0-9]+)\Z", request.headers.get("Host", ""))
-    return f"{_SHARED_COOKIE}_{port[1]}" if port else _SHARED_COOKIE
+    return f"{_COOKIE}_{port[1]}" if port else _COOKIE
 
 
 def _in_address(request: Request) -> list[str]:

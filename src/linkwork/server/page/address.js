@@ -14,19 +14,9 @@ export function go(href, { replace = false } = {}) {
   changed();
 }
 
-/** `/#TARGET` is an older address of a target. */
-function followFragment() {
-  const fragment = location.hash.slice(1).replaceAll("+", "%2B").replaceAll("&", "%26");
-  if (fragment) history.replaceState(null, "", `./?target=${fragment}`);
-}
-
 export function watchAddress(listener) {
   changed = listener;
-  followFragment();
-  addEventListener("popstate", () => {
-    followFragment();
-    changed();
-  });
+  addEventListener("popstate", () => changed());
   addEventListener("click", (event) => {
     const anchor = event.target.closest("a[href]");
     const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
