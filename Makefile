@@ -36,7 +36,7 @@ test: $(VENV)/.dev build/lw-wrap ## Run the unit and integration tests on real m
 	"$(BIN)/python" -m tools.programs servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 -m "not slow" $(PYTEST_ARGS)
 
-slow: $(VENV)/.dev build/lw-wrap build/release-venv/bin/lw ## Run the longer integration tests, and those in a browser (needs Chromium and libjs-leaflet)
+slow: $(VENV)/.dev build/lw-wrap ## Run the longer integration tests, and those in a browser (needs Chromium and libjs-leaflet)
 	"$(BIN)/python" -m tools.programs servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 -m slow $(PYTEST_ARGS)
 
@@ -48,7 +48,7 @@ e2e: kind-tools quicklook-images variants-image $(VARIANTS_DATA) build/lw-wrap #
 	"$(BIN)/python" -m tools.programs helm
 	"$(BIN)/pytest" tests/e2e --numprocesses 2 --dist loadgroup --timeout 900 $(PYTEST_ARGS)
 
-soak: $(VENV)/.dev build/lw-wrap build/release-venv/bin/lw ## Run the tests of faults and kills at length (needs 12 GiB of memory)
+soak: $(VENV)/.dev build/lw-wrap ## Run the tests of faults and kills at length (needs 12 GiB of memory)
 	"$(BIN)/python" -m tools.programs servers
 	"$(BIN)/pytest" tests/soak --timeout 3600 --capture no --durations 2 $(PYTEST_ARGS)
 
@@ -58,7 +58,6 @@ bench: kind-tools build/lw-wrap ## Measure speed and memory; BENCH="PART ..." pi
 	"$(BIN)/pip" --python build/bench-venv/bin/python install --quiet ".[cluster]"
 	$(if $(BENCH_NEEDS_IMAGE),$(MAKE) image)
 	$(if $(BENCH_NEEDS_SNAKEMAKE),$(MAKE) build/snakemake-venv/bin/snakemake)
-	$(if $(BENCH_NEEDS_QUICKLOOK),$(MAKE) build/release-venv/bin/lw)
 	$(if $(BENCH_NEEDS_QUICKLOOK),"$(BIN)/pip" --python build/bench-venv/bin/python install --quiet --group quicklook pillow)
 	"$(BIN)/python" -m tests.benchmarks $(BENCH)
 
@@ -118,13 +117,6 @@ kind-tools: $(VENV)/.dev
 build/snakemake-venv/bin/snakemake: | $(VENV)/.dev
 	$(PYTHON) -m venv --without-pip build/snakemake-venv
 	"$(BIN)/pip" --python build/snakemake-venv/bin/python install --quiet "snakemake==9.27.*"
-
-# The first release, whose pods may still run beside this one's.
-build/release-venv/bin/lw: | $(VENV)/.dev
-	mkdir -p build/release
-	git archive c182ede | tar -x -C build/release
-	$(PYTHON) -m venv --without-pip build/release-venv
-	"$(BIN)/pip" --python build/release-venv/bin/python install --quiet ./build/release
 
 build/lw-wrap: images/wrapper/lw-wrap.c
 	@mkdir -p build

@@ -18,8 +18,6 @@ jobs:
         target: [lint, test, slow, services, e2e]
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0  # some tests run the first release beside this code
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -22,7 +22,7 @@ PARTS = {
     "growth": growth.growth,
     "submit": pipelines.submit,
     "page": page.page,
-    "quicklook": quicklook.beside_the_release,
+    "quicklook": quicklook.focal_plane,
     "quicklook-full": quicklook.full_size,
 }
 # So that these compare the clients, and not the moods of one disk.

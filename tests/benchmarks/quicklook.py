@@ -15,32 +15,31 @@ from tests.support.browser import browser_page
 from tests.support.processes import BASE_ENVIRONMENT
 from tests.support.quicklook import ARCHIVE, DRAWN, EXAMPLE, FrontEnd, add_to_archive, sample
 from tests.support.sites import step_settings
-from tools.programs import ROOT
 
-RELEASED_LW = str(ROOT / "build/release-venv/bin/lw")
-RELEASED_PROGRAMS = ROOT / "build/release/images/quicklook"
 WORKS = yaml.safe_load((EXAMPLE / "linkwork.yaml").read_text())["works"]
 SHARDS, PARTS = WORKS["generate"]["shards"], WORKS["merge"]["matrix"]["PART"]
-ONE_THREAD = {"LW_PASS_ENV": "OPENBLAS_NUM_THREADS;PARTS", "OPENBLAS_NUM_THREADS": 1}
+# What Linkwork gives the programs of a pipeline file, and a bare `lw run` does not.
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], 1)
 
 
-def cpu_of_work(site, lw, programs, work, count, **settings):
+def cpu_of_work(site, work, count, **settings):
     """All its shards, each a whole `lw run`: download, program and upload."""
-    shards = [{"JOB_COMPLETION_INDEX": index} for index in range(count)] if count else [{}]
-    environment = site.settings | step_settings(work, settings | ONE_THREAD)
-    command = [lw, "run", PYTHON, str(programs / f"{work}.py")]
+    passed = ONE_THREAD | {"PARTS": len(PARTS)}
+    settings |= passed | {"LW_PASS_ENV": ";".join(passed), "LW_SHARDS": count}
+    environment = {k: str(v) for k, v in (site.settings | step_settings(work, settings)).items()}
+    command = [LW, "run", PYTHON, str(EXAMPLE / f"{work}.py")]
     return sum(
-        measure(command, {name: str(value) for name, value in (environment | shard).items()}).cpu
-        for shard in shards
+        measure(command, environment | {"JOB_COMPLETION_INDEX": str(index)}).cpu
+        for index in range(count)
     )
 
 
-def cpu_of_both(site, lw, programs, shards, generating, merging):
-    split = {"LW_DEPENDS": "raw=*", "LW_SPLIT": "raw", "LW_SHARDS": shards} | generating
-    run = partial(cpu_of_work, site, lw, programs)
+def cpu_of_both(site):
+    generating = {"LW_DEPENDS": "raw=*", "LW_SPLIT": "raw", "LW_OUTPUTS": "pieces/;ccds.json"}
+    merging = {"LW_DEPENDS": "generate=ccds.json;pieces/${PART}/", "LW_OUTPUTS": "tiles/"}
     seconds = (
-        run("generate", shards, LW_OUTPUTS="pieces/;ccds.json", **split),
-        run("merge", generating.get("PARTS"), LW_OUTPUTS="tiles/", **merging),
+        cpu_of_work(site, "generate", SHARDS, **generating),
+        cpu_of_work(site, "merge", len(PARTS), LW_MATRIX=json.dumps({"PART": PARTS}), **merging),
     )
     forget(site, "song", "generate", "merge")
     return seconds
@@ -71,19 +70,13 @@ def medians(runs):
     return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 
-def beside_the_release(site):
+def focal_plane(site):
     visit = sample(site, "stars", 1024)
     site.put_directory("song", "raw", visit)
-    merging = {"LW_DEPENDS": "generate=ccds.json;pieces/${PART}/"}
-    merging |= {"LW_MATRIX": json.dumps({"PART": PARTS}), "LW_SHARDS": len(PARTS)}
-    released = RELEASED_LW, RELEASED_PROGRAMS, 4, {}, {"LW_DEPENDS": "generate=pieces/;ccds.json"}
-    ours = LW, EXAMPLE, SHARDS, {"PARTS": len(PARTS)}, merging
-    runs = in_turn([partial(cpu_of_both, site, *each) for each in (released, ours)], 3)
-    theirs, ours = map(medians, runs)
-    heading("Quicklook", "CPU seconds", "`generate`", "`merge`", "both, over the first release's")
-    row("the first release", *(f"{each:.1f}" for each in theirs), "")
-    ratio = sum(ours) / sum(theirs)
-    row("this one", *(f"{each:.1f}" for each in ours), verdict(ratio, 0.5, f"{ratio:.2f}"))
+    (runs,) = in_turn([partial(cpu_of_both, site)], 3)
+    heading("Quicklook", "work", "CPU seconds")
+    for work, seconds in zip(WORKS, medians(runs), strict=True):
+        row(f"`{work}`", f"{seconds:.1f}")
 
     heading("In a browser", "source", "first CCDs", "ready", "the first, over the whole")
     add_to_archive(site, "visit", visit)

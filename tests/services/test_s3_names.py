@@ -1,14 +1,7 @@
-"""Names that a store would refuse or respell, beside the first release's readers and gc."""
-
-import subprocess
-import sys
-
-import pytest
+"""Names that a store would refuse or respell."""
 
 from tests.support import hosted
-from tests.support.processes import Process
 from tests.support.results import collect_all
-from tools.programs import ROOT
 
 NAMES = ["caf\u00e9", "cafe\u0301", "a\\b", "a\rb", "a\nb"]
 TARGETS = ["caf\u00e9", "cafe\u0301", "a\\b", "\\a\\\\b\\"]
@@ -29,9 +22,9 @@ def contents_of(root):
     return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
-def assert_reads(site, lw, target, files):
+def assert_reads(site, target, files):
     got = site.scratch() / "got"
-    lw("get", target, "w", "--output", got).ok()
+    site.lw("get", target, "w", "--output", got).ok()
     assert contents_of(got) == contents_of(files)
 
 
@@ -45,7 +38,7 @@ def assert_awkward_names_work(site, targets):
     assert len(site.object_keys()) == both / 2
     site.lw("verify").ok()
     for target in targets:
-        assert_reads(site, site.lw, target, files[target])
+        assert_reads(site, target, files[target])
 
 
 def test_on_r2(servers, s3_proxy):
@@ -60,26 +53,5 @@ def test_on_gcs(servers, s3_proxy):
     assert_awkward_names_work(servers, ["song"])
 
 
-@pytest.fixture
-def release(servers, tmp_path):
-    archive = subprocess.check_output(["git", "archive", "c182ede", "src"], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive, check=True)
-    program = "import linkwork.collector; from linkwork.cli import main; main()"
-    settings = servers.settings | {"PYTHONPATH": tmp_path / "src"}
-    return lambda *arguments: Process([sys.executable, "-c", program, *arguments], settings)
-
-
-def test_beside_the_release(servers, release):
-    target = "a\\cafe\u0301"
-
-    def put(lw, label):
-        files = awkward_files(servers, label)
-        lw("put", "--target", target, "--work=w", "--version=1", *sorted(files.iterdir())).ok()
-        return files
-
-    for writer, reader in ((release, servers.lw), (servers.lw, release)):
-        put(writer, "old")
-        files = put(writer, "new")
-        reader("gc", "--grace=0", "--delete").ok()
-        assert servers.object_keys() == servers.object_keys(servers.record("w", target)["prefix"])
-        assert_reads(servers, reader, target, files)
+def test_on_minio(servers):
+    assert_awkward_names_work(servers, ["a\\cafe\u0301"])

@@ -19,7 +19,7 @@ def list_page(endpoint: Endpoint, prefix: str, after: str) -> tuple[list[Listed]
     """Keys start with `prefix` as given, even if the store has respelt the target in it.
 
     Such a store finds an object by either spelling, but lists it only by its own. The target
-    cannot get another key instead, since the first release's gc would call that damage.
+    cannot get another key instead, since stored results already lie under this one.
     """
     spellings = _spellings_of(prefix)
     for spelling in spellings:

@@ -1,20 +1,15 @@
-"""Promise 8 under faults and kills, while the first release reads and runs gc beside it."""
+"""Promise 8 under faults and kills, while a reader and gc run beside the shards."""
 
 import random
 import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
 
 from tests.integration.test_shards import run_shards, shard
-from tests.support.processes import LW, Process
 from tests.support.results import assert_only_named_objects_remain, collect_all
-from tests.support.sites import step_settings
 from tests.support.storm import kill_near_its_commit, spoil
-from tools.programs import ROOT
 
-PROGRAMS = {"the release": ROOT / "build/release-venv/bin/lw", "this code": LW}
 JOBS = 60
 WRITE = "echo {0}/{1} > x; echo ran"
 # Each shard names its Job and their number. A reader prints the files, and then fails on purpose.
@@ -41,28 +36,24 @@ def test_shards_switch_together(servers, s3_proxy, mongo_proxy):
                 if code == 0:
                     break
 
-    def read(name):
-        settings = servers.settings | step_settings("reader", {"LW_DEPENDS": "w=x"})
-        run = Process([PROGRAMS[name], "run", "sh", "-c", READ], settings)
+    def read():
+        run = servers.run("reader", READ, LW_DEPENDS="w=x")
         if run.wait() == 75:
             run.fails(75, "was replaced")
         else:
             labels = run.stdout.split()
             assert run.wait() == 9, run.stderr
             assert labels == [labels[0]] * int(labels[0].partition("/")[2])
-            tally[f"reads by {name}"] += 1
+            tally["reads"] += 1
         run.close()
 
-    def collect(name):
-        command = [PROGRAMS[name], "gc", "--grace=10s", "--delete"]
-        Process(command, servers.settings | proxied).ok().close()
-        tally[f"gc runs by {name}"] += 1
+    def collect():
+        servers.lw("gc", "--grace=10s", "--delete", **proxied).ok().close()
+        tally["gc runs"] += 1
 
     def keep(act):
-        for name in cycle(PROGRAMS):
-            if is_over.is_set():
-                return
-            act(name)
+        while not is_over.is_set():
+            act()
 
     run_shards(servers, "w", 2, WRITE.format("first", 2), LW_WORK_VERSION="first")
     spoil(s3_proxy, mongo_proxy, tally, seed=0)
@@ -80,4 +71,5 @@ def test_shards_switch_together(servers, s3_proxy, mongo_proxy):
     assert_only_named_objects_remain(servers)
     servers.lw("verify", "--read").ok()
     assert servers.record("w-0")["version"] != "first"
-    assert all(tally[f"{what} by {name}"] for what in ("reads", "gc runs") for name in PROGRAMS)
+    assert tally["reads"]
+    assert tally["gc runs"]
