@@ -116,12 +116,12 @@ class Cluster:
         finally:
             self.kubectl("delete", "namespace", other.namespace, "--wait=false")
 
-    def start_service(self, directory, token=TOKEN):
-        """Applies a kustomization that holds `lw serve`, and returns its ready pods."""
+    def start_service(self, directory, token=TOKEN, name="linkwork-serve"):
+        """Applies a kustomization with a Deployment of this name, and returns its ready pods."""
         self.apply([resource("Secret", "linkwork-serve", stringData={"LW_SERVE_TOKEN": token})])
         self.kubectl("apply", "-k", directory)
-        self.kubectl("rollout", "status", "deployment/linkwork-serve", "--timeout=5m")
-        pods = [pod["metadata"] for pod in self.get("pods", "-l", "app=linkwork-serve")["items"]]
+        self.kubectl("rollout", "status", f"deployment/{name}", "--timeout=5m")
+        pods = [pod["metadata"] for pod in self.get("pods", "-l", f"app={name}")["items"]]
         return [f"pod/{pod['name']}" for pod in pods if "deletionTimestamp" not in pod]
 
     @contextmanager

@@ -23,13 +23,13 @@ def quicklook(cluster, site):
     source = {"QUICKLOOK_SOURCE": f"s3://{ARCHIVE}/visits"}
     cluster.apply([resource("ConfigMap", "quicklook", data=source)])
     token = secrets.token_hex(16)
-    cluster.kubectl("delete", "deployment", "linkwork-serve", "--ignore-not-found")
-    pod, *_ = cluster.start_service(K8S / "examples/quicklook", token)
+    cluster.kubectl("delete", "deployment", "quicklook", "--ignore-not-found")
+    pod, *_ = cluster.start_service(K8S / "examples/quicklook", token, "quicklook")
     try:
         with cluster.forwarded(pod, 8080) as address:
             yield FrontEnd(f"http://{address}", token)
     finally:
-        cluster.kubectl("delete", "deployment", "linkwork-serve", "--wait=false")
+        cluster.kubectl("delete", "deployment", "quicklook", "--wait=false")
 
 
 if __name__ == "__main__":

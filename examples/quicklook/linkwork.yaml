@@ -1,7 +1,6 @@
 # `raw` holds a visit's FITS files. serve.py adds it from a source, or `lw put` does.
 defaults:
-  image: quicklook:0.1.0
-  env: {OPENBLAS_NUM_THREADS: 1}  # NumPy would start a thread for each core, and use none
+  image: quicklook:0.2.0
   timeout: 1h
   resources: {cpu: 1, memory: 1Gi}
   pod:

@@ -13,7 +13,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import click
-import httpx2
 import uvicorn
 import yaml
 
@@ -22,7 +21,6 @@ from frontend.access import Access
 from frontend.catalog import Catalog
 from frontend.pictures import Pictures
 from frontend.pipeline import Pipeline
-from frontend.relay import Relay
 from frontend.reports import Reports
 from frontend.routes import Routes
 from frontend.sources import Source, SourceError
@@ -79,7 +77,7 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return server, f"http://{name}:{server.getsockname()[1]}/app/"
 
 
-def run(routes: Routes, leaflet: Path, behind: int | None, host: str, port: int) -> None:
+def run(routes: Routes, leaflet: Path, host: str, port: int) -> None:
     given = os.environ.get("LW_SERVE_TOKEN", "").strip()
     if not re.fullmatch("[!-~]*", given):
         raise click.ClickException("LW_SERVE_TOKEN must be ASCII without spaces.")
@@ -90,9 +88,8 @@ def run(routes: Routes, leaflet: Path, behind: int | None, host: str, port: int)
         )
     token = given or secrets.token_urlsafe(24)
     server, address = listen(host, port)
-    app = Access(routes.app(leaflet), token)
     config = uvicorn.Config(
-        Relay(app, httpx2.URL(f"http://127.0.0.1:{behind}")) if behind else app,
+        Access(routes.app(leaflet), token),
         lifespan="off",
         log_level="warning",  # below that it logs addresses, which can hold the token
         ws_max_size=1024,
@@ -115,7 +112,6 @@ def run(routes: Routes, leaflet: Path, behind: int | None, host: str, port: int)
 @click.option("--file", type=FILE, default=HERE / "linkwork.yaml", help="The pipeline.")
 @click.option("--image", help="The programs' image, in place of the pipeline's.")
 @click.option("--leaflet", type=Path, default="/usr/share/javascript/leaflet", help="Its folder.")
-@click.option("--relay", type=click.IntRange(1, 65535), help="The port of a local `lw serve`.")
 @click.option("--host", default="127.0.0.1")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080)
 def main(
@@ -128,7 +124,6 @@ def main(
     file: Path,
     image: str | None,
     leaflet: Path,
-    relay: int | None,
     host: str,
     port: int,
 ) -> None:
@@ -146,7 +141,7 @@ def main(
             pictures = Pictures(pipeline)
             reports = Reports(store, catalog, pipeline, pictures)
             with closing(Tiler(store, catalog, pipeline, keep=keep, at_once=max_jobs)) as tiler:
-                run(Routes(catalog, tiler, pictures, reports), leaflet, relay, host, port)
+                run(Routes(catalog, tiler, pictures, reports), leaflet, host, port)
     except (linkwork.Error, SourceError) as error:
         raise click.ClickException(str(error)) from None
 

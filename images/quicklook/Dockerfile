@@ -1,12 +1,10 @@
 # Build from the top of the repository: `make quicklook-images`.
-ARG CLUSTER_IMAGE=linkwork-cluster:0.1.0
+ARG CLUSTER_IMAGE=linkwork-cluster
 
+# Only the libraries: the pipeline file brings its own code.
 FROM python:3.13-slim-bookworm AS programs
 COPY images/quicklook/requirements.lock /quicklook/
 RUN pip install --no-cache-dir --require-hashes -r /quicklook/requirements.lock
-# For the templates in k8s/examples/quicklook. The pipeline file brings its own code.
-COPY examples/quicklook/generate.py examples/quicklook/merge.py /quicklook/
-COPY examples/quicklook/tiling /quicklook/tiling
 USER 1000
 
 FROM debian:bookworm-slim AS leaflet

@@ -24,7 +24,7 @@ def viewer(service, page):
     return page
 
 
-def test_quicklook_from_request_to_drawn_tiles(cluster, stores, service, viewer):
+def test_quicklook_from_request_to_drawn_tiles(cluster, stores, viewer):
     expect(viewer.get_by_role("link", name=VISIT)).to_be_visible()
     assert stores.document(VISIT) is None
     viewer.get_by_role("link", name=VISIT).click()
@@ -51,7 +51,6 @@ def test_quicklook_from_request_to_drawn_tiles(cluster, stores, service, viewer)
     viewer.reload()
     expect(viewer.locator(DRAWN)).to_have_count(4)
     assert cluster.works_run(VISIT) == ["generate", "merge"]
-    assert VISIT in service.request("GET", "/targets").data.decode()  # from lw serve behind it
     viewer.goto("about:blank")  # or it would ask for new tiles
 
     prefix = stores.record("merge-0", VISIT)["prefix"]

@@ -1,31 +1,26 @@
 """Quicklook's routes, on the local runner."""
 
-import sys
+import tarfile
 import time
 
 import numpy as np
 import pytest
+import yaml
 from websockets.exceptions import InvalidStatus
 
 from frontend.jobs import Job
-from tests.e2e.service import work_path
-from tests.support.processes import Process
 from tests.support.quicklook import (
     VISIT,
     FrontEnd,
     GatedPipeline,
     as_array,
-    generate_step,
     jobs_until,
-    merge_step,
     write_visit,
 )
 from tests.support.waiting import wait_until
 from tools.programs import ROOT
-from tools.servers import free_port
 
 pytestmark = pytest.mark.slow
-RELEASE = ROOT / "build/release"
 
 
 @pytest.fixture
@@ -113,18 +108,29 @@ def test_a_failure_names_each_damaged_file_and_ends_when_they_are_mended(start, 
     assert front_end.open(VISIT)["picture"]["ccd_count"] == 4
 
 
-def test_visits_and_tiles_of_the_first_release(embedded, start, pipeline):
-    lw, programs = ROOT / "build/release-venv/bin/lw", RELEASE / "images/quicklook"
-    about = {"date": "2024-12-31", "data_type": "bias"}
-    for visit in ("tiled", "cut"):
-        embedded.put_directory(visit, "raw", write_visit(embedded.scratch(), left=600), about)
-    for _, settings in (
-        generate_step("tiled", 0, 1),
-        generate_step("cut", 0, 1),
-        merge_step("tiled"),
-    ):
-        program = programs / f"{settings['LW_WORK_NAME']}.py"
-        Process([lw, "run", sys.executable, program], embedded.settings | settings).ok()
+def test_tiles_of_another_recipe_are_shown_until_the_files_change(embedded, start, pipeline):
+    embedded.put_directory("put", "raw", write_visit(embedded.scratch()))
+    picture = start().open("put")["picture"]
+    wait_until(lambda: works_of(embedded, "put") == {"raw", "merge-0", "merge-1"}, "pieces go")
+    edited, begun = yaml.safe_load(pipeline.file.read_text()), pipeline.begun()
+    edited["defaults"] |= {"image": "quicklook:another", "env": {"ANOTHER": 1}}
+    pipeline.file.write_text(yaml.safe_dump(edited))
+
+    front_end = start()
+    reply = front_end.ask("POST", "put")
+    assert (reply.status, reply.json()["picture"], pipeline.begun()) == (200, picture, begun)
+    assert np.count_nonzero(front_end.tile("put", 0, 0, 0)[..., 1]) == 2 * 100 * 80
+    embedded.put_directory("put", "raw", write_visit(embedded.scratch(), ccds=3))
+    assert front_end.open("put")["picture"]["ccd_count"] == 3
+
+
+def test_visits_and_tiles_of_format_1(embedded, start, pipeline):
+    """`lw` and Quicklook's programs of commit c182ede wrote the fixture.
+
+    Both visits are `write_visit(..., left=600)`. `cut` has only pieces, and `tiled` has tiles too.
+    """
+    with tarfile.open(ROOT / "tests/fixtures/quicklook-format-1/store.tar.gz") as archive:
+        archive.extractall(embedded.directory, filter="data")
     stored = embedded.lw("cat", "tiled", "merge", "tiles/0/2_0.png").ok().output
 
     front_end = start()
@@ -137,13 +143,9 @@ def test_visits_and_tiles_of_the_first_release(embedded, start, pipeline):
     assert np.array_equal(front_end.tile("cut", 0, 2, 0), as_array(stored))
 
 
-def test_access_and_the_routes_of_lw_serve_behind_it(embedded, start, pipeline):
-    port, token = free_port(), "a+b/c="
-    serve = embedded.lw("serve", "-f", pipeline.file, f"--port={port}", LW_SERVE_TOKEN=token)
-    front_end = start(f"--relay={port}", LW_SERVE_TOKEN=token)
-    serve.await_log("serving at")
-    embedded.put("a/b", "notes", {"x": "0123456789"})
-    file = f"{work_path('a/b', 'notes')}/artifacts/x"
+def test_access(start):
+    token = "a+b/c="
+    front_end = start(LW_SERVE_TOKEN=token)
 
     def cookie_from(path):
         reply = front_end.request("GET", f"{path}?token={token}", {})
@@ -152,19 +154,15 @@ def test_access_and_the_routes_of_lw_serve_behind_it(embedded, start, pipeline):
 
     cookie, own = cookie_from("/app/"), {"Origin": front_end.url}
     assert cookie_from("/") == cookie
-    for path in ("/app/", "/visits", f"/quicklooks/{VISIT}", "/", "/targets", file):
+    for path in ("/app/", "/visits", f"/quicklooks/{VISIT}"):
         assert front_end.request("GET", path, cookie).status == 200
         assert front_end.request("GET", path, {"Authorization": "Bearer no"}).status == 401
-    assert front_end.request("GET", file, cookie | {"Range": "bytes=2-3"}).data == b"23"
-    foreign = [cookie, cookie | {"Origin": "http://127.0.0.1:1"}]
-    for path, status in (("/quicklooks/absent", 404), ("/targets/a%2Fb/cancel", 200)):
-        assert {front_end.request("POST", path, each).status for each in foreign} == {403}
-        assert front_end.request("POST", path, cookie | own).status == status
+    foreign, absent = [cookie, cookie | {"Origin": "http://127.0.0.1:1"}], "/quicklooks/absent"
+    assert {front_end.request("POST", absent, each).status for each in foreign} == {403}
+    assert front_end.request("POST", absent, cookie | own).status == 404
     for headers in ({}, *foreign):
         with pytest.raises(InvalidStatus, match="403"):
             front_end.socket(headers)
     with front_end.socket(cookie | own) as socket:
         assert socket.recv(60) == '{"jobs":[]}'
-    serve.popen.kill()
-    serve.wait()
-    assert front_end.request("GET", "/healthz", {}).status == 503
+    assert front_end.request("GET", "/healthz", {}).status == 200

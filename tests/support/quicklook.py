@@ -17,7 +17,6 @@ from tests.support.waiting import wait_until
 from tools.programs import ROOT
 
 EXAMPLE = ROOT / "examples/quicklook"
-PROGRAMS = ROOT / "images/quicklook"  # links into the example
 VISIT = "embargo:LSSTCam:all/raw:2025010100042"
 ARCHIVE = "telescope"
 DRAWN = "img.leaflet-tile-loaded"
@@ -26,7 +25,7 @@ DRAWN = "img.leaflet-tile-loaded"
 def sample(site, *kind):
     directory = site.scratch() / "visit"
     subprocess.run(
-        [sys.executable, PROGRAMS / "samples.py", directory, *map(str, kind)],
+        [sys.executable, EXAMPLE / "samples.py", directory, *map(str, kind)],
         check=True,
     )
     return directory
@@ -53,10 +52,10 @@ def add_to_archive(site, visit, directory, prefix="visits"):
 
 
 def generate_step(target, index, count):
-    """The arguments and the settings of `lw`, as the template gives them."""
+    """The arguments and the settings of `lw`, for pieces that one unsharded `merge` reads."""
     settings = {"LW_TARGET_ID": target, "LW_DEPENDS": "raw=*", "LW_OUTPUTS": "pieces/;ccds.json"}
     settings |= {"LW_SPLIT": "raw", "LW_SHARDS": str(count), "JOB_COMPLETION_INDEX": str(index)}
-    return ["run", sys.executable, PROGRAMS / "generate.py"], step_settings("generate", settings)
+    return ["run", sys.executable, EXAMPLE / "generate.py"], step_settings("generate", settings)
 
 
 def merge_step(target):
@@ -65,7 +64,7 @@ def merge_step(target):
         "LW_DEPENDS": "generate=pieces/;ccds.json",
         "LW_OUTPUTS": "tiles/",
     }
-    return ["run", sys.executable, PROGRAMS / "merge.py"], step_settings("merge", settings)
+    return ["run", sys.executable, EXAMPLE / "merge.py"], step_settings("merge", settings)
 
 
 def as_array(png):

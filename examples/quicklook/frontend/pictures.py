@@ -41,7 +41,7 @@ class Merged:
         return f"{shard}/{path}" if self._result.shard_count else path
 
     def _with_corner(self) -> dict[str, Any]:
-        """The first release did not note where the CCDs begin."""
+        """Tiles that were stored in format 1 do not say where the CCDs begin."""
         places = re.findall(r"tiles/0/(\d+)_(\d+)", " ".join(self._paths))
         left, bottom = (TILE * min(map(int, axis)) for axis in zip(*places, strict=True))
         return self._result.metadata | {"left": left, "bottom": bottom}

@@ -38,18 +38,20 @@ class Pipeline:
         """The result of `merge`, only if it shows the visit's present files."""
         if not (merged := records.result(self._store, visit, "merge")):
             return None
-        if merged.shard_count:
-            is_current = self.states(visit)["merge"] == "current"
+        if merged.shard_count and self.states(visit)["merge"] == "current":
             # The state is that of these tiles only if they are still there afterwards.
             again = records.result(self._store, visit, "merge")
-            return merged if is_current and again and again.attempt == merged.attempt else None
-        # The templates' tiles never fit this file's recipe, so the times have to decide.
-        raw, pieces = (records.result(self._store, visit, work) for work in ("raw", "generate"))
-        is_old = raw and any(made and records.predates(made, raw) for made in (merged, pieces))
+            return merged if again and again.attempt == merged.attempt else None
+        # Tiles of another recipe, such as another image, still count if they came last.
+        raw = records.result(self._store, visit, "raw")
+        pieces = records.shards(self._store, visit, "generate")
+        is_old = raw and any(records.predates(made, raw) for made in (merged, *pieces))
+        if merged.shard_count and any(records.predates(merged, piece) for piece in pieces):
+            return None  # they are being made again
         return None if is_old or not is_pyramid(merged.metadata) else merged
 
     def fresh_shards(self, visit: str, work: str) -> list[linkwork.Result]:
-        """Without those that are left from earlier files or from the first release."""
+        """Without those of earlier files, and pieces of format 1, which `merge` cannot read."""
         raw = records.result(self._store, visit, "raw")
         return [
             shard

@@ -1,21 +1,33 @@
-# The front end takes the Service's port, and passes what is not its own on to `lw serve`.
+apiVersion: v1
+kind: Service
+metadata:
+  name: quicklook
+spec:
+  selector: {app: quicklook}
+  ports: [{name: http, port: 80, targetPort: 8080}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: linkwork-serve
+  name: quicklook
 spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: quicklook}
   template:
     metadata:
+      labels: {app: quicklook}
       annotations:
-        quicklook-image: quicklook:0.1.0
-        linkwork-image: linkwork:0.1.0
+        quicklook-image: quicklook
+        linkwork-image: linkwork
     spec:
+      serviceAccountName: linkwork-submitter
+      enableServiceLinks: false # or the Service would set QUICKLOOK_PORT, which is `--port`
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
-        - name: serve
-          args: [serve, --port=8081]
         - name: front-end
-          image: quicklook-viewer:0.1.0
-          command: [python, /quicklook/serve.py, --host=0.0.0.0, --relay=8081]
+          image: quicklook-viewer
+          command: [python, /quicklook/serve.py, --host=0.0.0.0]
           envFrom:
             - configMapRef: {name: linkwork}
             - configMapRef: {name: quicklook, optional: true} # QUICKLOOK_SOURCE and the like
@@ -26,6 +38,11 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['quicklook-image']"}}
             - name: LW_IMAGE
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork-image']"}}
+          ports: [{containerPort: 8080}]
+          readinessProbe:
+            httpGet: {path: /healthz, port: 8080}
+            periodSeconds: 2
+            timeoutSeconds: 5
           volumeMounts: [{name: tmp, mountPath: /tmp}]
           resources:
             requests: {cpu: 100m, memory: 256Mi}

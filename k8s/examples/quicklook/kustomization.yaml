@@ -1,14 +1,9 @@
-# Quicklook's front end, which runs examples/quicklook/linkwork.yaml, and `lw serve` behind it.
-# The two templates are for `lw serve`, and for `lw submit merge VISIT` without that file.
+# Quicklook's front end, which runs examples/quicklook/linkwork.yaml. It expects its token in a Secret:
+#   kubectl create secret generic linkwork-serve --from-literal=LW_SERVE_TOKEN="$(openssl rand -hex 24)"
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
 namespace: linkwork
-resources: [../../service, generate.yaml, merge.yaml]
-components: [../../component, ../../failure-policy]
+resources: [../../role, front-end.yaml]
+components: [../../version]
 configurations: [image-fields.yaml]
-
-images:
-  - {name: linkwork-cluster, newName: quicklook-viewer}
-patches:
-  - path: front-end.yaml

@@ -1,1 +1,0 @@
-../../examples/quicklook/samples.py
