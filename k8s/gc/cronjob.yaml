@@ -16,7 +16,7 @@ spec:
           securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
           containers:
             - name: gc
-              image: linkwork:0.1.0
+              image: linkwork
               args: [gc, --grace, 24h, --delete]
               envFrom:
                 - configMapRef: {name: linkwork}

@@ -22,7 +22,7 @@ spec:
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: serve
-          image: linkwork-cluster:0.1.0
+          image: linkwork-cluster
           args: [serve, --host=0.0.0.0]
           envFrom:
             - configMapRef: {name: linkwork}

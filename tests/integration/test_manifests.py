@@ -1,5 +1,6 @@
 """What Kustomize makes of the manifests. No cluster is needed."""
 
+import re
 import shutil
 import tomllib
 
@@ -19,6 +20,8 @@ from tests.support.manifests import (
 )
 from tools.programs import ROOT
 
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+OUR_IMAGE = r"(?:linkwork|linkwork-cluster|quicklook|quicklook-viewer|variants)"
 BUILDS = [
     str(path.parent.relative_to(K8S))
     for path in sorted(K8S.rglob("kustomization.yaml"))
@@ -47,19 +50,33 @@ def step(request):
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_every_build_fits_the_kubernetes_schema(build):
-    validate(kustomize(K8S / build))
+def test_every_build_fits_the_kubernetes_schema_and_names_this_version(build):
+    validate(built := kustomize(K8S / build))
+    tags = re.findall(rf"image: (?:\S*/)?{OUR_IMAGE}(?::(\S+))?$", yaml.safe_dump(built), re.M)
+    assert set(tags) <= {VERSION}
 
 
 def test_the_plain_template_fits_the_schema():
     validate([yaml.safe_load((K8S / "examples/plain/job.yaml").read_text())])
 
 
-def test_the_manifests_name_this_version_of_the_image():
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    words = {word for path in K8S.rglob("*.yaml") for word in path.read_text().split()}
-    ours = ("linkwork:", "linkwork-cluster:", "quicklook:")
-    assert {word.partition(":")[2] for word in words if word.startswith(ours)} == {version}
+@pytest.mark.parametrize(
+    ("path", "before"),
+    [
+        ("k8s/version/kustomization.yaml", "&version "),
+        ("k8s/component/pod.yaml", " linkwork:"),
+        ("k8s/examples/plain/job.yaml", " linkwork:"),
+        ("k8s/helm-plugin/plugin.yaml", "\nversion: "),
+        ("examples/quicklook/linkwork.yaml", " quicklook:"),
+        ("examples/variants/linkwork.yaml", " variants:"),
+    ],
+)
+def test_a_file_that_must_spell_the_version_has_that_of_pyproject_once(path, before):
+    assert re.findall(rf"{before}([\w.]+)", (ROOT / path).read_text()) == [VERSION]
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0] == VERSION
 
 
 def test_a_step_is_wrapped_and_keeps_what_is_its_own(step):

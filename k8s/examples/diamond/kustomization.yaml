@@ -7,4 +7,4 @@ kind: Kustomization
 
 namespace: linkwork
 resources: [../../role, words.yaml, longest.yaml, heading.yaml, summary.yaml, nightly.yaml]
-components: [../../component, ../../failure-policy]
+components: [../../component, ../../failure-policy, ../../version]

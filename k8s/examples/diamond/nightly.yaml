@@ -16,7 +16,7 @@ spec:
           securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
           containers:
             - name: submit
-              image: linkwork-cluster:0.1.0
+              image: linkwork-cluster
               command: [sh, -c, 'exec lw submit heading "$$(date -u +%F)"'] # $$ reaches sh as $
               envFrom: [{configMapRef: {name: linkwork}}, {secretRef: {name: linkwork}}]
               securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

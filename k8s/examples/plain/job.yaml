@@ -18,7 +18,7 @@ spec:
 
       initContainers:
         - name: lw-prepare # after any init containers of your own
-          image: linkwork:0.1.0
+          image: &image linkwork:0.2.0
           args: [prepare]
           envFrom:
             - configMapRef: {name: linkwork}
@@ -66,7 +66,7 @@ spec:
             capabilities: {drop: [ALL]}
 
         - name: lw-publish
-          image: linkwork:0.1.0
+          image: *image
           args: [publish]
           envFrom:
             - configMapRef: {name: linkwork}

@@ -11,7 +11,7 @@ spec:
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: create-bucket
-          image: linkwork:0.1.0
+          image: linkwork
           command:
             - python
             - -c

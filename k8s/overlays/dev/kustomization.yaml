@@ -4,6 +4,7 @@ kind: Kustomization
 
 namespace: linkwork
 resources: [namespace.yaml, mongodb.yaml, minio.yaml, bucket.yaml]
+components: [../../version]
 
 generatorOptions:
   disableNameSuffixHash: true

@@ -30,7 +30,7 @@ spec:
           securityContext: &restricted {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         # MongoDB accepts its first user only from localhost, so this has to share the pod.
         - name: first-user
-          image: linkwork:0.1.0
+          image: linkwork
           command:
             - python
             - -c

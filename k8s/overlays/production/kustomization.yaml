@@ -13,7 +13,7 @@ components: [../../component, ../../failure-policy]
 images:
   - name: linkwork
     newName: registry.example.com/linkwork
-    newTag: 0.1.0 # or `digest:`, as `docker push` prints it
+    # It keeps this release's tag, unless you add `newTag:`, or `digest:` as `docker push` prints it.
 
 configMapGenerator:
   - name: linkwork
