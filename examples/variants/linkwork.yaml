@@ -1,8 +1,6 @@
 # yaml-language-server: $schema=../../docs/linkwork.schema.json
-#
-# The scripts use files and not pipes, since sh notices only the failure of a pipe's last command.
 defaults:
-  image: variants:0.1.0
+  image: variants:0.2.0
   resources: {cpu: 250m, ephemeral-storage: 1Gi}
 
 works:
@@ -18,8 +16,8 @@ works:
     env: {R1: "${sample.r1}", R2: "${sample.r2}", PAIRS: 2000}
     run: |
       chunk() {
-        gzip -dc "in/sample/$1" > reads.fq
-        split -d -a 4 -l $((4 * PAIRS)) --filter "mkdir -p \$FILE && gzip -n > \$FILE/$2" reads.fq out/chunk-
+        gzip -dc "in/sample/$1" |
+          split -d -a 4 -l $((4 * PAIRS)) --filter "mkdir -p \$FILE && gzip -n > \$FILE/$2" - out/chunk-
       }
       chunk "$R1" 1.fq.gz
       chunk "$R2" 2.fq.gz
@@ -30,24 +28,23 @@ works:
     env: {LIBRARY: "${sample.library}", MAX_INSERT: "${sample.max_insert}"}
     run: |
       bowtie2 -x in/index/genome -1 in/chunks/*/1.fq.gz -2 in/chunks/*/2.fq.gz -X "$MAX_INSERT" \
-        --rg-id "$LIBRARY" --rg "LB:$LIBRARY" --rg "SM:$LW_TARGET_ID" -S aligned.sam
-      samtools fixmate -m aligned.sam mated.bam
-      samtools sort -o out/chunk.bam mated.bam
+        --rg-id "$LIBRARY" --rg "LB:$LIBRARY" --rg "SM:$LW_TARGET_ID" |
+        samtools fixmate -m -u - - |
+        samtools sort -o out/chunk.bam -
 
   merge:
     depends: {align: chunk.bam}
     run: |
-      samtools merge -c -p merged.bam in/align/*/chunk.bam
-      samtools markdup merged.bam out/sample.bam
+      samtools merge -c -p -u - in/align/*/chunk.bam | samtools markdup - out/sample.bam
       samtools index out/sample.bam
 
   call: # a shard for each setting
     depends: {merge: sample.bam*, index@lambda: genome.fa*}
     matrix: {MIN_BASE_QUALITY: [13, 30]}
     run: |
-      bcftools mpileup --no-version -f in/index/genome.fa -Q "$MIN_BASE_QUALITY" -o pileup.bcf in/merge/sample.bam
-      bcftools call --no-version --ploidy 1 -mv -o raw.bcf pileup.bcf
-      bcftools view --no-version -i 'QUAL >= 30' -o out/calls.vcf.gz raw.bcf
+      bcftools mpileup --no-version -f in/index/genome.fa -Q "$MIN_BASE_QUALITY" -Ou in/merge/sample.bam |
+        bcftools call --no-version --ploidy 1 -mv -Ou |
+        bcftools view --no-version -i 'QUAL >= 30' -o out/calls.vcf.gz
       bcftools query -f "[%SAMPLE]\t$MIN_BASE_QUALITY\t%CHROM\t%POS\t%REF\t%ALT\t%QUAL\t%DP\n" out/calls.vcf.gz > out/calls.tsv
       echo "{\"variants\": $(wc -l < out/calls.tsv)}" > "$LW_OUTDIR/metadata.json"
 

@@ -3,7 +3,8 @@
  * Files in $LW_CONTROL_DIR, which `lw publish` reads:
  *   claim      locked first and linked into place second, so that it is never seen unlocked while
  *              we live. The kernel frees the lock however we die.
- *   exit-code  the code and the reason, renamed into place once nothing can write outputs any more.
+ *   exit-code  the code, the reason and perhaps a process's name, renamed into place once nothing
+ *              can write outputs any more.
  *   usage      what the program took, as lines of a name and a number.
  * `lw prepare` may have left `skip`, `env` and `keep-logs` there: see src/linkwork/step/control.py.
  *
@@ -14,6 +15,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -31,13 +33,14 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { UNAVAILABLE = 69, BAD_CONFIG = 78, TIMED_OUT = 124, CANNOT_RUN = 126, NOT_FOUND = 127 };
-enum { MOST_CHILDREN = 1024, SEGMENT_BYTES = 1 << 20, SEGMENTS_IN_RING = 10 };
+enum { BAD_DATA = 65, UNAVAILABLE = 69, BAD_CONFIG = 78, TIMED_OUT = 124, CANNOT_RUN = 126, NOT_FOUND = 127 };
+enum { SEGMENT_BYTES = 1 << 20, SEGMENTS_IN_RING = 10, READ_BYTES = 1 << 16, SHORTEST_PIECE = 4 };
 static const double NEVER = 1e18, SECONDS_FOR_LEFTOVERS = 10, SECONDS_BETWEEN_SHARINGS = 1;
+static const double SECONDS_OF_A_MOMENT = 0.75, SECONDS_BETWEEN_LOOKS = 0.05;
 
 struct ending {
     int code;
-    const char *reason;
+    const char *reason, *leftover;
 };
 
 struct watch {
@@ -61,6 +64,11 @@ static char *format(const char *pattern, ...) {
     if (vasprintf(&text, pattern, values) < 0) _exit(UNAVAILABLE);
     va_end(values);
     return text;
+}
+
+static void *resize(void *items, size_t count, size_t size) {
+    if (!(items = realloc(items, count * size))) _exit(UNAVAILABLE);
+    return items;
 }
 
 static char *trim(char *text) {
@@ -93,7 +101,8 @@ static _Noreturn void finish(struct ending ending, const char *complaint) {
     unlinkat(control, "exit-code.partial", 0);
     int file = openat(control, "exit-code.partial", O_WRONLY | O_CREAT | O_EXCL, 0644);
     if (file < 0 || fchmod(file, 0644) || dprintf(file, "%d\n%s\n", ending.code, ending.reason) < 0 ||
-        close(file) || renameat(control, "exit-code.partial", control, "exit-code")) {
+        (ending.leftover && dprintf(file, "%s\n", ending.leftover) < 0) || close(file) ||
+        renameat(control, "exit-code.partial", control, "exit-code")) {
         complaint = format("cannot write exit-code: %s. Check LW_CONTROL_DIR.", strerror(errno));
         unlinkat(control, "exit-code", 0);
         if (!ending.code) ending.code = UNAVAILABLE;
@@ -104,7 +113,7 @@ static _Noreturn void finish(struct ending ending, const char *complaint) {
 }
 
 static _Noreturn void refuse(const char *name, const char *rule) {
-    finish((struct ending){BAD_CONFIG, "not-started"}, format("bad settings: %s %s.", name, rule));
+    finish((struct ending){BAD_CONFIG, "not-started", NULL}, format("bad settings: %s %s.", name, rule));
 }
 
 static double duration(const char *name, double fallback) {
@@ -140,14 +149,13 @@ static bool matches(const char *pattern, const char *variable) {
 }
 
 static bool is_passed(const char *variable) {
-    char *list = format("%s", getenv("LW_PASS_ENV") ? getenv("LW_PASS_ENV") : "");
+    char *list = setting("LW_PASS_ENV") ? setting("LW_PASS_ENV") : format(setting("LW_KEEP_ENV") ? "*" : ";");
     bool is_named = false;
     for (char *item = strtok(list, ";\n"); item; item = strtok(NULL, ";\n")) {
         if (strpbrk(item = trim(item), ",= \t\n")) refuse("LW_PASS_ENV", "must be names separated by ;");
         is_named |= matches(item, variable);
     }
-    free(list);
-    return is_named && strncmp(variable, "LW_", 3);
+    return is_named && (strncmp(variable, "LW_", 3) || matches("LW_CPUS", variable));
 }
 
 /* Those that `lw prepare` decided, as NAME=value, each ended by a NUL. The list ends with NULL. */
@@ -157,7 +165,7 @@ static char **prepared_variables(size_t *count) {
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "r");
     char **variables = NULL;
     for (*count = 0;; ++*count) {
-        if (!(variables = realloc(variables, (*count + 1) * sizeof *variables))) _exit(UNAVAILABLE);
+        variables = resize(variables, *count + 1, sizeof *variables);
         variables[*count] = NULL;
         if (!file || getdelim(&variables[*count], &(size_t){0}, 0, file) < 0) break;
     }
@@ -271,6 +279,52 @@ static void share_outputs(const char *outdir) {
     make_readable(AT_FDCWD, format("%s/artifacts", outdir), true);
 }
 
+/* Secrets, as in src/linkwork/step/masking.py */
+
+static struct secret {
+    const char *text;
+    size_t size;
+} *secrets;
+static size_t secret_count, longest_secret;
+
+static void add_secret(const char *text, size_t size, size_t shortest) {
+    while (size && isspace((unsigned char)*text)) text++, size--;
+    while (size && isspace((unsigned char)text[size - 1])) size--;
+    if (size < shortest) return;
+    for (size_t i = 0; i < secret_count; i++)
+        if (secrets[i].size == size && !memcmp(secrets[i].text, text, size)) return;
+    secrets = resize(secrets, secret_count + 1, sizeof *secrets);
+    secrets[secret_count++] = (struct secret){text, size};
+    if (size > longest_secret) longest_secret = size;
+}
+
+/* Each value whole, its lines, and what lies between the bytes that `set -x` would quote. */
+static void read_secrets(void) {
+    char *list = format("%s", getenv("LW_SECRETS") ? getenv("LW_SECRETS") : "");
+    for (char *name = strtok(list, ";\n"); name; name = strtok(NULL, ";\n")) {
+        if (strpbrk(name = trim(name), ",= \t")) refuse("LW_SECRETS", "must be names separated by ;");
+        const char *value = getenv(name) ? getenv(name) : "", *line = value, *piece = value;
+        add_secret(value, strlen(value), 1);
+        for (const char *c = value; c == value || c[-1]; c++) {
+            if (!*c || *c == '\n') add_secret(line, (size_t)(c - line), SHORTEST_PIECE), line = c + 1;
+            if (*c < ' ' || *c > '~' || *c == '\'' || *c == '\\')
+                add_secret(piece, (size_t)(c - piece), SHORTEST_PIECE), piece = c + 1;
+        }
+    }
+}
+
+/* Stars the secrets of `plain` in `masked`. Returns where an unfinished one may begin, or `size`. */
+static size_t mask(const char *plain, char *masked, size_t size) {
+    size_t settled = size;
+    for (const struct secret *secret = secrets; secret < secrets + secret_count; secret++) {
+        for (const char *at = plain; (at = memmem(at, size - (size_t)(at - plain), secret->text, secret->size)); at++)
+            memset(masked + (at - plain), '*', secret->size);
+        for (size_t start = size < secret->size ? 0 : size - secret->size + 1; start < settled; start++)
+            if (plain[start] == *secret->text && !memcmp(plain + start, secret->text, size - start)) settled = start;
+    }
+    return settled;
+}
+
 /* The log */
 
 struct segments {
@@ -280,7 +334,7 @@ struct segments {
 
 /* Keeps the first segment and the last few. A full disk costs a part of the log, and nothing else. */
 static void keep(struct segments *log, const char *data, size_t size) {
-    while (size) {
+    while (size && log->directory >= 0) {
         unsigned long long number = log->position / SEGMENT_BYTES;
         size_t used = log->position % SEGMENT_BYTES, piece = size < SEGMENT_BYTES - used ? size : SEGMENT_BYTES - used;
         if (!used) {
@@ -307,29 +361,46 @@ static bool pass_on(int stream, const char *data, size_t size) {
 }
 
 static _Noreturn void copy(struct pollfd pipes[2], struct segments log) {
-    static char data[1 << 16];
+    /* A secret can arrive in two reads, so each stream holds back an end that could begin one. */
+    struct {
+        char *plain, *masked;
+        size_t held;
+    } streams[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        streams[i].plain = resize(NULL, longest_secret + READ_BYTES, 1);
+        streams[i].masked = secret_count ? resize(NULL, longest_secret + READ_BYTES, 1) : streams[i].plain;
+    }
     while (pipes[0].fd >= 0 || pipes[1].fd >= 0) {
         if (poll(pipes, 2, -1) < 0) continue;
         for (int i = 0; i < 2; i++) {
             if (!pipes[i].revents) continue;
-            ssize_t size = read(pipes[i].fd, data, sizeof data);
-            if (size > 0) keep(&log, data, (size_t)size);
+            char *plain = streams[i].plain, *masked = streams[i].masked;
+            size_t held = streams[i].held;
+            ssize_t arrived = read(pipes[i].fd, plain + held, READ_BYTES);
+            size_t size = held + (arrived > 0 ? (size_t)arrived : 0), shown = size;
+            if (secret_count && arrived > 0) {
+                memcpy(masked + held, plain + held, (size_t)arrived);
+                shown = mask(plain, masked, size);
+            }
+            keep(&log, masked, shown);
             /* Once nobody reads a stream, the program learns of it as it would without us. */
-            if (size <= 0 || !pass_on(STDOUT_FILENO + i, data, (size_t)size)) close(pipes[i].fd), pipes[i].fd = -1;
+            if (!pass_on(STDOUT_FILENO + i, masked, shown) || arrived <= 0) close(pipes[i].fd), pipes[i].fd = -1;
+            memmove(plain, plain + shown, streams[i].held = size - shown);
+            memmove(masked, masked + shown, size - shown);
         }
     }
     _exit(0);
 }
 
 /* A process of its own, so that a stream that nobody drains cannot hold up a timeout or a signal. */
-static void start_copier(struct watch *watch) {
+static void start_copier(struct watch *watch, bool keeps_logs) {
     struct stat out, err;
     /* Where both streams lead to one place, one pipe keeps their order. */
     bool is_one = !fstat(STDOUT_FILENO, &out) && !fstat(STDERR_FILENO, &err) && out.st_dev == err.st_dev &&
                   out.st_ino == err.st_ino;
     int first[2], second[2] = {-1, -1};
-    int logs = open(format("%s/.lw-log", directory("LW_OUTDIR")), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (logs < 0 || pipe2(first, O_CLOEXEC) || (!is_one && pipe2(second, O_CLOEXEC))) return;
+    int logs = keeps_logs ? open(format("%s/.lw-log", directory("LW_OUTDIR")), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if ((logs < 0 && !secret_count) || pipe2(first, O_CLOEXEC) || (!is_one && pipe2(second, O_CLOEXEC))) return;
     pid_t copier = fork();
     if (!copier) {
         sigset_t all;
@@ -410,7 +481,7 @@ static int await_signal(const struct watch *watch, double seconds) {
     return sigtimedwait(&watch->signals, NULL, &limit);
 }
 
-static void start(struct watch *watch, char **command, char **environment) {
+static void start(struct watch *watch, char **command, char **environment, int usage) {
     posix_spawnattr_t options;
     sigset_t none;
     sigemptyset(&none);
@@ -424,9 +495,14 @@ static void start(struct watch *watch, char **command, char **environment) {
         posix_spawn_file_actions_adddup2(&actions, watch->streams[i], STDOUT_FILENO + i);
     int cause = posix_spawnp(&watch->program, command[0], &actions, &options, command, environment);
     if (watch->copier) close(watch->streams[0]), close(watch->streams[1]);
+    if (cause == E2BIG) {
+        dprintf(usage, "too_long 1\n");
+        finish((struct ending){CANNOT_RUN, "not-started", NULL},
+               format("\"%s\": the program's arguments and variables are too long for Linux.", command[0]));
+    }
     if (cause) {
         bool is_absent = cause == ENOENT;
-        finish((struct ending){is_absent ? NOT_FOUND : CANNOT_RUN, "not-started"},
+        finish((struct ending){is_absent ? NOT_FOUND : CANNOT_RUN, "not-started", NULL},
                format("\"%s\": the program %s: %s. Check its name, PATH, its mode and its #! line.", command[0],
                       is_absent ? "was not found" : "could not be executed", strerror(cause)));
     }
@@ -438,7 +514,7 @@ static void start(struct watch *watch, char **command, char **environment) {
 
 static void begin_stop(struct watch *watch, int code, const char *reason) {
     if (watch->stop.reason) return;
-    watch->stop = (struct ending){code, reason};
+    watch->stop = (struct ending){code, reason, NULL};
     watch->deadline = now() + watch->kill_after;
 }
 
@@ -498,45 +574,181 @@ static struct ending await_ending(struct watch *watch) {
     while ((last = await_signal(watch, 0)) > 0) forward(watch, last);
 
     watch->has_exited = WIFEXITED(status);
-    struct ending own = {WEXITSTATUS(status), "exited"};
-    if (WIFSIGNALED(status)) own = (struct ending){128 + WTERMSIG(status), "signalled"};
+    struct ending own = {WEXITSTATUS(status), "exited", NULL};
+    if (WIFSIGNALED(status)) own = (struct ending){128 + WTERMSIG(status), "signalled", NULL};
     if (!watch->stop.reason) return own;
     if (own.code && !strcmp(watch->stop.reason, "interrupted")) watch->stop.code = own.code;
     return watch->stop;
 }
 
-/* Lists our children, but for those in `spared`. Both lists end with a 0. */
-static void list_children(pid_t children[MOST_CHILDREN], const pid_t *spared) {
-    size_t count = 0;
-    DIR *processes = opendir("/proc");
-    for (struct dirent *entry; processes && count < MOST_CHILDREN - 1 && (entry = readdir(processes));) {
-        pid_t process = atoi(entry->d_name);
-        for (const pid_t *other = spared; *other; other++)
-            if (*other == process) process = 0;
-        char line[512] = "", path[32];
-        snprintf(path, sizeof path, "/proc/%d/stat", process);
-        int file = open(path, O_RDONLY);
-        if (file < 0) continue;
-        /* "pid (name) state parent", and the name may hold anything */
-        const char *name_end = read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
-        if (name_end && atoi(name_end + 4) == getpid()) children[count++] = process;
-        close(file);
-    }
-    if (processes) closedir(processes);
-    children[count] = 0;
+/* What the program leaves running, as in src/linkwork/step/leftovers.py, which gives the reasons */
+
+struct process {
+    pid_t id, parent, root; /* its root is the child of ours that it is, or descends from */
+    char name[16], state;
+};
+
+struct processes {
+    struct process *all;
+    size_t count;
+};
+
+static void append(struct processes *list, struct process process) {
+    list->all = resize(list->all, list->count + 1, sizeof process);
+    list->all[list->count++] = process;
 }
 
-static void kill_leftovers(const struct watch *watch, const pid_t *inherited) {
+static const struct process *with_root(struct processes list, pid_t root) {
+    for (size_t i = 0; i < list.count; i++)
+        if (list.all[i].root == root) return &list.all[i];
+    return NULL;
+}
+
+/* Reads the next process or thread from a directory of them. False at its end. */
+static bool read_process(DIR *directory, struct process *process) {
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        char line[512] = "", path[32];
+        *process = (struct process){.id = atoi(entry->d_name)};
+        snprintf(path, sizeof path, "%d/stat", process->id);
+        int file = openat(dirfd(directory), path, O_RDONLY);
+        if (file < 0) continue;
+        /* "id (name) state parent", and the name may hold anything */
+        const char *name_end = read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
+        close(file);
+        if (!name_end) continue;
+        const char *name = strchr(line, '(') + 1;
+        for (size_t i = 0; name + i < name_end && i < sizeof process->name - 1; i++)
+            process->name[i] = isprint((unsigned char)name[i]) ? name[i] : '?';
+        process->state = name_end[2], process->parent = atoi(name_end + 4);
+        return true;
+    }
+    if (directory) closedir(directory);
+    return false;
+}
+
+/* Our descendants, but for those that share a root with one in `spared`. */
+static struct processes find_leftovers(struct processes spared) {
+    struct processes others = {0}, found = {0};
+    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT)) return found;
+    DIR *everything = opendir("/proc");
+    for (struct process each; read_process(everything, &each);) {
+        if (each.parent != getpid()) append(&others, each);
+        else if (!with_root(spared, each.root = each.id)) append(&found, each);
+    }
+    for (size_t i = 0; i < found.count; i++)
+        for (struct process *other = others.all; other < others.all + others.count; other++)
+            if (other->parent == found.all[i].id) other->root = found.all[i].root, append(&found, *other);
+    free(others.all);
+    return found;
+}
+
+static DIR *open_of_process(pid_t process, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", process, name);
+    return opendir(path);
+}
+
+static bool is_computing(pid_t process) {
+    bool is_running = false;
+    DIR *threads = open_of_process(process, "task");
+    for (struct process thread; read_process(threads, &thread);)
+        is_running |= thread.state == 'R' || thread.state == 'D';
+    return is_running;
+}
+
+static bool has_output_open(pid_t process, const char *outdir) {
+    bool is_writing = false;
+    DIR *files = open_of_process(process, "fd");
+    for (struct dirent *entry; files && !is_writing && (entry = readdir(files));) {
+        char path[PATH_MAX + 1] = "";
+        struct stat link;
+        if (readlinkat(dirfd(files), entry->d_name, path, PATH_MAX) < 0 || strncmp(path, outdir, strlen(outdir))) continue;
+        const char *rest = path + strlen(outdir);
+        is_writing = (!strncmp(rest, "/artifacts/", 11) || !strcmp(rest, "/metadata.json")) &&
+                     !fstatat(dirfd(files), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) && link.st_mode & S_IWUSR;
+    }
+    if (files) closedir(files);
+    return is_writing;
+}
+
+/* A number that changes with the file, or with anything in the directory. */
+static unsigned long long stamp_of(int parent, const char *name) {
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW)) return 0;
+    unsigned long long stamp = (unsigned long long)(status.st_ctim.tv_sec * 1000000000LL + status.st_ctim.tv_nsec + status.st_size);
+    DIR *entries = S_ISDIR(status.st_mode) ? fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW)) : NULL;
+    for (struct dirent *entry; entries && (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, "..")) stamp += stamp_of(dirfd(entries), entry->d_name);
+    if (entries) closedir(entries);
+    return stamp;
+}
+
+static unsigned long long stamp_of_outputs(const char *outdir) {
+    int top = open(outdir, O_PATH | O_DIRECTORY);
+    unsigned long long stamp = stamp_of(top, "artifacts") + stamp_of(top, "metadata.json");
+    close(top);
+    return stamp;
+}
+
+static void kill_leftovers(const struct watch *watch, struct processes inherited) {
     kill(-watch->program, SIGKILL);
-    pid_t leftovers[MOST_CHILDREN], child;
     for (double deadline = now() + SECONDS_FOR_LEFTOVERS; now() < deadline; await_signal(watch, 0.1)) {
-        while ((child = waitpid(-1, NULL, WNOHANG)) > 0) continue;
-        if (child < 0) return;
-        list_children(leftovers, inherited);
-        if (!*leftovers) return;
-        for (pid_t *leftover = leftovers; *leftover; leftover++) kill(*leftover, SIGKILL);
+        while (waitpid(-1, NULL, WNOHANG) > 0) continue;
+        struct processes left = find_leftovers(inherited);
+        if (!left.count) return;
+        for (size_t i = 0; i < left.count; i++) kill(left.all[i].root, SIGKILL);
+        free(left.all);
     }
 }
+
+/* The name of one of the writers that has ended badly. A script may stop one on purpose. */
+static const char *reap_writers(struct processes writers) {
+    int status;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+        int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+        if (code && code != 128 + SIGTERM && code != 128 + SIGINT && with_root(writers, child))
+            return with_root(writers, child)->name;
+    }
+    return NULL;
+}
+
+/* After an exit with 0. The leftovers get one moment after another, for as long as they are at work. */
+static struct ending await_leftovers(struct watch *watch, struct processes inherited) {
+    const char *outdir = realpath(directory("LW_OUTDIR"), NULL), *failed;
+    struct processes writers = {0};
+    unsigned long long stamp = 0;
+    double deadline = now() + watch->kill_after, moment_ends = 0;
+    for (int busy_votes = 0; outdir; forward(watch, await_signal(watch, SECONDS_BETWEEN_LOOKS))) {
+        if (watch->stop.reason) return watch->stop;
+        if ((failed = reap_writers(writers))) return (struct ending){BAD_DATA, "left-failed", failed};
+        struct processes left = find_leftovers(inherited);
+        if (!left.count) break;
+        const struct process *writer = NULL, *busy = NULL;
+        for (const struct process *each = left.all; each < left.all + left.count; each++) {
+            if (!busy && is_computing(each->id)) busy = each;
+            if (!has_output_open(each->id, outdir)) continue;
+            if (!with_root(writers, each->root)) append(&writers, *each);
+            writer = each;
+        }
+        busy_votes += busy ? 1 : -1;
+        if (now() >= moment_ends) {
+            struct ending unfinished = {BAD_DATA, "left-running", (writer ? writer : busy ? busy : left.all)->name};
+            unsigned long long earlier = stamp;
+            stamp = stamp_of_outputs(outdir);
+            if (moment_ends > 0 && !writer && busy_votes <= 0 && stamp == earlier) {
+                kill_leftovers(watch, inherited); /* one may have begun to write just now */
+                if (stamp_of_outputs(outdir) != stamp) return unfinished;
+                break;
+            }
+            if (moment_ends > 0 && now() >= deadline) return unfinished;
+            moment_ends = now() + SECONDS_OF_A_MOMENT, busy_votes = 0;
+        }
+        free(left.all);
+    }
+    return (struct ending){0, "exited", NULL};
+}
+
+/* The end */
 
 static void await_copier(const struct watch *watch) {
     double deadline = now() + SECONDS_FOR_LEFTOVERS;
@@ -545,7 +757,12 @@ static void await_copier(const struct watch *watch) {
 
 static const char *explain(const char *program, struct ending ending, bool is_out_of_memory) {
     const char *cause = "exited with its own code", *remedy = "See its log.";
-    if (is_out_of_memory) cause = "was killed for lack of memory, code", remedy = "Give it more.";
+    if (ending.leftover && !strcmp(ending.reason, "left-failed"))
+        cause = format("left \"%s\" writing an output, and it failed, code", ending.leftover);
+    else if (ending.leftover) {
+        cause = format("left \"%s\" running, and that was not done, code", ending.leftover);
+        remedy = "Wait for it in the program, or stop it there, or raise LW_KILL_AFTER.";
+    } else if (is_out_of_memory) cause = "was killed for lack of memory, code", remedy = "Give it more.";
     else if (!strcmp(ending.reason, "timeout"))
         cause = "timed out, code", remedy = "Raise LW_TIMEOUT if it needs longer.";
     else if (!strcmp(ending.reason, "interrupted"))
@@ -555,6 +772,8 @@ static const char *explain(const char *program, struct ending ending, bool is_ou
         if (ending.code == 128 + SIGKILL) remedy = "It may have run out of memory: check its limit.";
     } else if (ending.code == NOT_FOUND)
         remedy = "If it could not find a command, it may need LW_PASS_ENV=PATH.";
+    if (ending.code == 128 + SIGPIPE)
+        remedy = "That is SIGPIPE: a command wrote into a pipe whose reader had ended, as in `cmd | head`.";
     return format("\"%s\": the program %s %d, so nothing is published. %s", program, cause, ending.code, remedy);
 }
 
@@ -563,7 +782,7 @@ int main(int count, char **arguments) {
     block_signals(&watch);
     take_claim();
     /* `lw prepare` found that an earlier attempt of this run has made the result. */
-    if (!faccessat(control, "skip", F_OK, 0)) finish((struct ending){0, "exited"}, NULL);
+    if (!faccessat(control, "skip", F_OK, 0)) finish((struct ending){0, "exited", NULL}, NULL);
     if (count < 2) refuse("the command", "is missing: run lw-wrap PROGRAM [ARGS]");
     char **environment = program_environment();
     double timeout = duration("LW_TIMEOUT", 0);
@@ -572,15 +791,20 @@ int main(int count, char **arguments) {
 
     for (char **variable = environment; *variable; variable++)
         if (!strncmp(*variable, "LW_CHECKPOINT_DIR=", 18)) watch.checkpoint = *variable + 18;
-    if (!faccessat(control, "keep-logs", F_OK, 0)) start_copier(&watch);
+    read_secrets();
+    bool keeps_logs = !faccessat(control, "keep-logs", F_OK, 0);
+    if (keeps_logs || secret_count) start_copier(&watch, keeps_logs);
+    if (secret_count && !watch.copier)
+        finish((struct ending){UNAVAILABLE, "not-started", NULL}, "cannot start the process that hides the secrets.");
 
-    pid_t inherited[MOST_CHILDREN]; /* the copier, or the `tee` in `lw-wrap x 2> >(tee log)` */
-    list_children(inherited, (pid_t[]){0});
+    /* The copier, or the `tee` in `lw-wrap x 2> >(tee log)`. */
+    struct processes inherited = find_leftovers((struct processes){0});
     int usage = begin_usage();
     long long earlier_kills = oom_kills();
     double began = now();
-    start(&watch, arguments + 1, environment);
+    start(&watch, arguments + 1, environment, usage);
     struct ending ending = await_ending(&watch);
+    if (!ending.code) ending = await_leftovers(&watch, inherited);
     double seconds = now() - began;
     kill_leftovers(&watch, inherited);
     long long kills = oom_kills() - earlier_kills;

@@ -28,13 +28,15 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/shards']"}}
             - &indir {name: LW_INDIR, value: /lw/in}
             - &outdir {name: LW_OUTDIR, value: /lw/out}
+            # Without linkwork/pass-env, the program keeps the container's own environment.
+            - {name: LW_KEEP_ENV, value: "true"}
           volumeMounts:
             - &in {name: lw-in, mountPath: /lw/in}
             - &out {name: lw-out, mountPath: /lw/out}
             - &control {name: lw-control, mountPath: /lw/control}
         # Not a native sidecar: Kubernetes would ignore its exit code, and stop it when main ends.
         - name: lw-publish
-          image: &image linkwork:0.1.0
+          image: &image linkwork:0.2.0
           args: [publish]
           envFrom: &stores
             - configMapRef: {name: linkwork}

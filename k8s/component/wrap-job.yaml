@@ -23,3 +23,8 @@
   path: /spec/template/spec/initContainers/-
 # A second pass then selects nothing.
 - {op: replace, path: /metadata/labels/linkwork~1inject, value: done}
+# No patch can give a default, but a selector can ask for a label. So until kustomization.yaml has
+# asked, the pod's annotations stand in for the labels.
+- {op: move, from: /metadata/labels, path: /metadata/ownLabels}
+- {op: copy, from: /spec/template/metadata/annotations, path: /metadata/labels}
+- {op: add, path: /metadata/labels/linkwork~1inject, value: pending}

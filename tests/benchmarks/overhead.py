@@ -1,6 +1,8 @@
 """What a step costs beyond its program."""
 
+import base64
 import json
+import random
 import statistics
 import time
 from datetime import datetime
@@ -12,6 +14,11 @@ from tests.support.sites import step_settings
 from tools.cluster import dev_cluster
 
 RUNS = 9
+SECRETS = {
+    "A": "tr0ub4dor&3",
+    "B": random.Random(1).randbytes(20).hex(),
+    "C": base64.encodebytes(random.Random(2).randbytes(26 * 57)).decode(),
+}
 
 
 def exit_to_commit(site):
@@ -80,14 +87,25 @@ def logs(site):
     def copying(how):
         pod = site.pod("w", LW_KEEP_LOGS="true")
         pod.prepare().ok()
-        flood = "head -c 1G /dev/zero"
+        flood = f"cat {f'{text} ' * 16}"
         script = {
             "wrapper": f"{pod.control}/lw-wrap {flood} | cat > /dev/null",
+            "masking": f"LW_SECRETS='A;B;C' {pod.control}/lw-wrap {flood} | cat > /dev/null",
             "tee": f"{flood} | tee {pod.outdir}/copy | cat > /dev/null",
         }[how]
-        cost = measure(["sh", "-ec", script], {k: str(v) for k, v in pod.main_settings.items()})
+        settings = {name: str(value) for name, value in pod.main_settings.items()}
+        cost = measure(["sh", "-ec", script], settings | SECRETS)
         (pod.outdir / "copy").unlink(missing_ok=True)
         return cost.wall
+
+    # Log lines of words and numbers, with a secret in every thousandth.
+    luck, text = random.Random(0), site.directory / "text"
+    lines = (
+        f"step {number} loss={luck.random():.6f} wrote {luck.randbytes(12).hex()} "
+        f"{SECRETS['A'] if number % 1000 == 0 else 'to the usual place'}\n"
+        for number in range(1_000_000)
+    )
+    text.write_text("".join(lines)[: 2**26])
 
     heading("Kept logs", "what", "measured")
     contenders = [partial(until_committed, site, LW_KEEP_LOGS=keep) for keep in ("false", "true")]
@@ -96,10 +114,10 @@ def logs(site):
         "added from the program's exit to the commit, ms",
         verdict(kept - plain, 20, f"{kept - plain:.0f}"),
     )
-    ours, tee = map(
-        statistics.median, in_turn([partial(copying, how) for how in ("wrapper", "tee")])
-    )
-    row(
-        "1 GiB of output through the wrapper, over `tee`'s time",
-        verdict(ours / tee, 2, f"{ours / tee:.2f}"),
-    )
+    timed = in_turn([partial(copying, how) for how in ("wrapper", "masking", "tee")])
+    ours, masking, tee = map(statistics.median, timed)
+    for what, seconds in (
+        ("1 GiB of output through the wrapper, over `tee`'s time", ours),
+        ("the same while it hides a password, a token and a key of 26 lines", masking),
+    ):
+        row(what, verdict(seconds / tee, 2, f"{seconds / tee:.2f}"))

@@ -44,10 +44,10 @@ def test_links_into_the_steps_own_files_are_published_by_content(site):
         mkdir o; ln -s {IN}/a/x {IN}/a/d ../v3.json o/; ln -s x o/again; ln -s {IN}/a/d top
     """
     pod = site.pod("b", LW_DEPENDS="a=*", LW_OUTPUTS="best.json;o;top/").ran(script)
-    assert 'add "undeclared" to LW_OUTPUTS' in pod.publish().ok().warnings
+    assert pod.publish().ok().warnings == ""
     got = site.inputs("b=*") / "b"
     assert {path: text.strip() for path, text in files_in(got).items()} == {
-        **dict.fromkeys(["best.json", "v3.json", "o/v3.json"], "3"),
+        **dict.fromkeys(["best.json", "undeclared", "v3.json", "o/v3.json"], "3"),
         **dict.fromkeys(["o/x", "o/again"], "x"),
         **dict.fromkeys(["o/d/f", "o/d/l", "top/f", "top/l"], "f"),
     }
@@ -136,13 +136,13 @@ def test_the_debug_level_gives_a_bugs_traceback_without_its_text(embedded):
     assert ("in read_existing" in run.events("debug")[-1], "hush" in run.stderr) == (True, False)
 
 
-def test_items_that_bring_less_than_they_seem_to_are_warned_of(embedded):
-    def warnings(items):
-        return embedded.run("b", LW_DEPENDS=f"a={items}").ok().warnings
+def test_items_that_bring_less_than_they_seem_to_are_refused(embedded):
+    def taking(items):
+        return embedded.run("b", LW_DEPENDS=f"a={items}")
 
     embedded.run(
         "a", "mkdir -p d/x; touch d/a.csv d/x/b.csv; ln -s x/b.csv d/l.csv", LW_OUTPUTS="d"
     ).ok()
-    assert "a/d/l.csv" in warnings("d/*.csv")
-    assert "write **/*" in warnings("d/**a.csv")
-    assert warnings("d/**/*.csv") == ""
+    taking("d/*.csv").fails(65, '"d/l.csv"', 'is a link to "d/x/b.csv"')
+    taking("d/**a.csv").fails(78, "write d/**/*a.csv")
+    assert taking("d/**/*.csv").ok().warnings == ""

@@ -214,7 +214,7 @@ def test_warnings():
     step = job("j", main={"env": env, "args": ["$(USED)", "$$(THREADS)"]}, pass_env="CUDA_*")
     assert "will not get THREADS. " in warnings_of(step)
     assert "linkwork/pass-env" in warnings_of(step)
-    assert "envFrom" in warnings_of(job("j", main={"envFrom": [{"secretRef": {"name": "s"}}]}))
+    assert warnings_of(job("j", main={"env": env, "envFrom": [{"secretRef": {"name": "s"}}]})) == ""
 
     annotations(step)["linkwork/pass-env"] = "*"
     pod_of(step)["initContainers"] = [{"name": "mesh", "restartPolicy": "Always"}]
@@ -297,8 +297,23 @@ def test_a_template_needs_no_target_or_index(given):
     assert warnings_of(template("w", **given)) == ""
 
 
-def test_near_misses_are_warned_of():
-    assert "Did you mean linkwork/outputs?" in warnings_of(job("step", output="d"))
+def test_variables_from_a_secret_are_named_for_the_wrapper():
+    def source(kind):
+        return {"valueFrom": {kind: {"name": "n", "key": "k"}}}
+
+    env = [
+        {"name": "TOKEN", **source("secretKeyRef")},
+        {"name": "MODE", **source("configMapKeyRef")},
+        {"name": "LW_SECRETS", "value": "FROM_ELSEWHERE"},
+    ]
+    (main, _) = pod_of(injected(job("step", main={"env": env})))["containers"]
+    assert {"name": "LW_SECRETS", "value": "FROM_ELSEWHERE;TOKEN"} in main["env"]
+
+
+def test_near_misses_are_refused_or_warned_of():
+    with pytest.raises(BadConfig, match=r"Did you mean linkwork/outputs\?"):
+        injected(job("step", output="d"))
+    assert "is ignored" in warnings_of(job("step", owner="me"))
     for labels in ({"linkwork/inject": "True"}, {"linkwork.io/inject": "true"}):
         (made := job("step"))["metadata"]["labels"] = labels
         assert "is left as it is" in warnings_of(made)

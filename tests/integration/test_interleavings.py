@@ -156,7 +156,7 @@ class Machine(RuleBasedStateMachine):
         earlier = [r for e in replaced_editions(document).get("w", ()) for r in e.work.results]
         for result in (*document.readable_results("w"), *staged, *earlier):
             assert {result.stored.prefix + name for name in ("files/x", "manifest.json")} <= keys
-        # The released gc knows nothing of `staged`, and would delete these.
+        # A prefix has one owner: gc would delete what is also pending or retired.
         assert not {member.attempt for member in staged} & {*document.pending, *document.retired}
 
     def teardown(self):

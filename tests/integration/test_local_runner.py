@@ -79,6 +79,7 @@ def test_what_a_program_sees(project):
     env = dict(line.split("=", 1) for line in project.cat("t", "w", "env").split("\0")[:-1])
     assert (env["A"], env["N"], env["TOKEN"]) == ("$B $(c) $$", "007", "s3cret")
     assert sorted(name for name in env if "LW_" in name) == [
+        "LW_CPUS",
         "LW_INDIR",
         "LW_OUTDIR",
         "LW_TARGET_ID",
@@ -120,7 +121,7 @@ def test_a_traceback_is_shown_once_with_its_line_breaks(project):
         ({"run": "sleep 600", "timeout": "0.2"}, "Raise its `timeout`", 1),
         ({"run": "true", "outputs": "x", "retries": 2}, '"x" in out/, which holds: nothing', 1),
         ({"run": ["no-such-program"], "retries": 2}, '"no-such-program": the program was not', 0),
-        ({"run": "no-such-program"}, "no-such-program: not found", 1),
+        ({"run": "no-such-program"}, "no-such-program: command not found", 1),
         ({"run": "exit $LW_SHARD_INDEX", "shards": 3}, "2 of its 3 shards failed", 3),
         ({"run": "kill -9 $PPID"}, "the process that ran it was stopped", 1),
     ],

@@ -38,7 +38,7 @@ def test_a_wrapper_that_never_starts_is_shut_out(servers, pod):
 
 
 def test_the_start_timeout_does_not_limit_the_program(servers, pod):
-    main = pod.main("echo 1 > ../ready; until [ -e ../go ]; do sleep 0.01; done")
+    main = pod.main("touch x; echo 1 > ../ready; until [ -e ../go ]; do sleep 0.01; done")
     wait_for_line(pod.outdir / "ready")
     sidecar = pod.publish(LW_START_TIMEOUT="0").await_log("waiting")
     (pod.outdir / "go").touch()

@@ -33,10 +33,33 @@ def test_outputs_that_are_already_there_count_with_a_warning(embedded, tmp_path)
     assert embedded.record("w")["artifacts"] == ["new.txt", "old.txt"]
 
 
-def test_inputs_that_are_already_there_get_a_warning(embedded):
-    embedded.run("a", "touch x").ok()
-    warnings = [embedded.run("b", LW_DEPENDS="a=*", LW_INDIR="in").ok().warnings for _ in range(2)]
-    assert (warnings[0], "already holds x" in warnings[1]) == ("", True)
+@pytest.mark.parametrize("ending", ["true", "exit 1", "kill -9 $PPID"])
+def test_what_an_earlier_attempt_left_is_neither_read_nor_published(embedded, tmp_path, ending):
+    places = {"LW_INDIR": "in", "LW_OUTDIR": "out", "LW_DEPENDS": "a=*"}
+    embedded.put("first", "a", {"one": ""})
+    embedded.put("second", "a", {"two": ""})
+    (tmp_path / "out/artifacts").mkdir(parents=True)
+    (tmp_path / "out/artifacts/mine").touch()
+    script = f"mkdir d; touch d/x old; echo '{{\"k\": 1}}' > ../metadata.json; {ending}"
+    embedded.run("w", script, LW_TARGET_ID="first", **places).wait()
+
+    script = 'ls "$LW_INDIR/artifacts/a" > seen'
+    run = embedded.run("w", script, LW_TARGET_ID="second", **places).ok()
+    record = embedded.record("w", "second")
+    assert (record["artifacts"], record["metadata"]) == (["mine", "seen"], {})
+    assert (tmp_path / "out/artifacts/seen").read_text() == "two\n"
+    (aside,) = (tmp_path / "out").glob("artifacts.earlier-*")
+    assert ((aside / "d/x").exists(), str(aside) in run.warnings) == (True, True)
+
+
+def test_a_pod_that_starts_again_publishes_only_its_second_try(embedded):
+    embedded.pod("w").ran("touch first").ran("touch second").publish().ok()
+    assert embedded.record("w")["artifacts"] == ["second"]
+
+
+def test_two_runs_do_not_share_a_directory_at_once(embedded):
+    embedded.run("a", "echo begun >&2; sleep 600", LW_OUTDIR="out").await_log("begun")
+    embedded.run("b", LW_OUTDIR="out").fails(78, "another step is using", "LW_OUTDIR")
 
 
 def test_temporary_directories_are_removed(embedded):
@@ -68,17 +91,17 @@ def test_workflow_json_is_strict_plain_json(site):
         "at": "2024-01-02T03:04:05.000Z",
         "ref": "0" * 24,
         "price": "1.5",
-        "loss": [None],
+        "loss": ["NaN"],
         "raw": "/w==",
     }
 
 
-def test_nan_in_metadata_commits_as_null(site):
+def test_nan_in_metadata_commits_as_text(site):
     run = site.run(
         "train", """echo '{"loss": NaN, "far": [-Infinity, 1e999]}' > ../metadata.json"""
     )
     assert "NaN" in run.ok().warnings
-    assert workflow(site)["metadata"] == {"train": {"loss": None, "far": [None, None]}}
+    assert workflow(site)["metadata"] == {"train": {"loss": "NaN", "far": ["-Infinity", "1e999"]}}
 
 
 def test_every_incomplete_dependency_is_named(site):

@@ -81,13 +81,13 @@ def test_metadata_stays_data(site, tmp_path):
     assert seen["metadata"]["a"] == seen["works"]["a"]["metadata"] == metadata
 
 
-def test_only_regular_files_are_published_unasked(site, tmp_path):
-    (tmp_path / "secret").write_text("secret")
-    run = site.run("w", f"touch file; mkdir dir; mkfifo pipe; ln -s {tmp_path}/secret link").ok()
+def test_files_and_directories_are_published_unasked_but_no_link_to_elsewhere(site, tmp_path):
+    run = site.run("w", "touch file; mkdir dir; mkfifo pipe").ok()
+    assert site.record("w")["artifacts"] == ["dir/", "file"]
+    assert "left out: pipe (a FIFO)" in run.warnings
 
-    assert site.record("w")["artifacts"] == ["file"]
-    for phrase in ('add "dir/" to LW_OUTPUTS', '"pipe" is a FIFO', '"link" is a link'):
-        assert phrase in run.warnings
+    (tmp_path / "secret").write_text("secret")
+    site.run("w", f"ln -s {tmp_path}/secret link").fails(65, 'the link "link"', "Copy the file")
     assert b"secret" not in site.snapshot()[1].values()
 
 
@@ -151,3 +151,10 @@ def test_the_first_commit_makes_ids_unique(servers):
 def test_a_name_that_is_not_utf8_is_refused_before_the_upload(site):
     site.run("w", r"touch $(printf 'caf\351')").fails(65, "not UTF-8")
     assert site.snapshot() == ([], {})
+
+
+def test_an_empty_result_beside_a_new_file_is_refused(embedded, tmp_path):
+    embedded.run("w", "echo x > ../result.txt").fails(65, "left $LW_OUTDIR/result.txt")
+    embedded.pod("w").ran("echo x > ../result.txt").publish().fails(65, "result.txt")
+    assert embedded.documents() == []
+    embedded.run("w", LW_OUTDIR=tmp_path).ok()

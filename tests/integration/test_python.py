@@ -38,7 +38,6 @@ def store(site):
 def project(tmp_path, monkeypatch):
     made = Project(tmp_path)
     monkeypatch.chdir(made.directory)
-    monkeypatch.setenv("HERE", str(tmp_path))
     return made
 
 

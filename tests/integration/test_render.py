@@ -198,6 +198,22 @@ def test_injection_gives_what_the_components_give(made, as_kind):
     assert step == before
 
 
+@pytest.mark.parametrize("as_kind", [dict, manifests.as_cronjob], ids=["Job", "CronJob"])
+@pytest.mark.parametrize("said", [None, "none", "", "main,proxy"])
+def test_the_stores_role_is_kept_from_the_program_unless_the_pod_says_otherwise(as_kind, said):
+    key, step = "eks.amazonaws.com/skip-containers", as_kind(manifests.job("step"))
+    own = {} if said is None else {key: said}
+    annotations_of(step).update(own)
+    (wrapped,) = manifests.render(step, components=["component"])
+    assert wrapped["metadata"] == step["metadata"] | {"labels": {"linkwork/inject": "done"}}
+    for annotations in (
+        annotations_of(wrapped),
+        inject(manifests.template_of(step), IMAGE)["metadata"]["annotations"],
+        annotations_of(rendered(pod={"metadata": {"annotations": own}})),
+    ):
+        assert annotations[key] == own.get(key, "main")
+
+
 def test_our_containers_learn_the_name_of_their_pod():
     plain = yaml.safe_load((manifests.K8S / "examples/plain/job.yaml").read_text())
     for step in (plain, rendered()):

@@ -80,15 +80,20 @@ def test_any_path_leaves_the_shell_to_be_found(attempt, project):
     assert project.cat("song", "w", "x") == f"{project.here}\n"
 
 
-def test_an_empty_result_gets_a_warning_only_beside_new_files(project):
-    scripts = {
-        "misplaced": "touch x lib/y",
-        "check": "mkdir lib/__pycache__; touch .cache lib/__pycache__/a.pyc",
-        "file": "touch x out/.y",
-        "metadata": 'touch x; echo {} > "$LW_OUTDIR/metadata.json"',
-    }
-    works = {name: {"run": script, "code": "lib"} for name, script in scripts.items()}
-    project.save("lib/a.py", "").write(works | {"all": {"run": "true", "depends": list(works)}})
-    (warning,) = project.submit("all", "t").ok().events("warning")
-    assert warning.startswith('"misplaced" on "t": its result is empty')
-    assert "left lib/y, x outside out/" in warning
+def test_an_empty_result_beside_new_files_fails(attempt, project):
+    project.save("lib/a.py", "")
+    run, code = attempt({"run": "touch x lib/y", "code": "lib"})
+    run.fails(code, "left lib/y, x outside it")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mkdir lib/__pycache__; touch .cache lib/__pycache__/a.pyc",
+        "touch x out/.y",
+        'touch x; echo {} > "$LW_OUTDIR/metadata.json"',
+    ],
+)
+def test_caches_or_any_result_make_it_no_mistake(attempt, project, script):
+    project.save("lib/a.py", "")
+    assert attempt({"run": script, "code": "lib"})[0].ok().warnings == ""

@@ -45,8 +45,18 @@ def test_an_unknown_name_gets_the_nearest_known_one(embedded):
         "LW_SERVE_SERVICE_HOST": "x",
         "LW_A_PORT_80_TCP_ADDR": "x",
     }
-    run = embedded.run("w", LW_TIMOUT="5", **injected).ok()
-    assert run.warnings == "LW_TIMOUT is not a setting. Did you mean LW_TIMEOUT?"
+    run = embedded.run("w", LW_TIME_TO_RUN="5", **injected).ok()
+    assert run.warnings == "LW_TIME_TO_RUN is not a setting. Did you mean LW_TIMEOUT?"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("LW_OUTPUT", "LW_OUTPUTS"), ("LW_TIMOUT", "LW_TIMEOUT"), ("LW_DEPEND_a", "LW_DEPENDS_a")],
+)
+def test_a_near_miss_of_a_setting_is_refused(embedded, typed, meant):
+    embedded.run("w", **{typed: "5"}).fails(78, f"{typed} is not a setting", f"mean {meant}?")
+    embedded.pod("w").prepare(**{typed: "5"}).fails(78, meant)
+    assert embedded.documents() == []
 
 
 @pytest.mark.parametrize(
@@ -86,8 +96,8 @@ def test_refused_connections_are_retried_and_then_named(servers, setting, scheme
 def test_logs_are_json_lines_unless_text_is_asked_for(embedded):
     line = json.loads(embedded.run("w").ok().stderr)
     assert (line["level"], line["target"], line["work"]) == ("info", "song", "w")
-    text = embedded.run("w", r"mkdir $(printf 'a\033[2J')", LW_LOG_FORMAT="text").ok().stderr
-    assert text.startswith('lw: warning: "a\\x1b[2J" is a directory')
+    text = embedded.run("w", r"mkfifo $(printf 'a\033[2J')", LW_LOG_FORMAT="text").ok().stderr
+    assert text.startswith("lw: warning: these hold no data, and are left out: a\\x1b[2J")
     assert embedded.run("w", LW_LOG_LEVEL="Warning").ok().stderr == ""
 
 

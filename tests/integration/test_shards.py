@@ -79,7 +79,7 @@ def test_split_deals_each_file_to_exactly_one_shard(embedded, count):
 
 @pytest.mark.parametrize("change", ["version", "input"])
 def test_shards_that_disagree_are_not_complete(embedded, change):
-    """Only format 1's first release commits them so. A later one stages the odd shard."""
+    """A store of format 1 can hold such shards. Today's commit stages the odd one."""
     embedded.run("a").ok()
     run_shards(embedded, "w", 2, LW_DEPENDS="a")
     odd = {"version": "2"} if change == "version" else {"inputs": []}

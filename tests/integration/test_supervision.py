@@ -246,3 +246,81 @@ def test_ctrl_z_returns_to_the_shell_and_fg_carries_on(supervisor, on_terminal):
     wait_until(lambda: process_state(program) != "T", "the program runs again")
     os.write(keyboard, b"again\n")
     assert (supervisor.ready("resumed"), shell.wait()) == ("again", 0)
+
+
+# What the program leaves running
+
+IN_OUTPUTS = "mkdir -p out/artifacts; cd out/artifacts"
+
+
+@pytest.mark.parametrize(
+    "leftover",
+    [
+        "(echo a; sleep 2; echo b) > x &",
+        "setsid sh -c 'echo a; sleep 2; echo b' > x &",
+        "(for n in $(seq 10); do sleep 0.2; touch x; done; printf 'a\\nb\\n' >> x) &",
+        # It computes first, and opens its file only then.
+        "(timeout 2 sh -c 'while :; do :; done'; printf 'a\\nb\\n' > x) &",
+    ],
+)
+def test_a_leftover_that_is_at_work_is_waited_for(supervisor, leftover):
+    supervisor.shell(f"{IN_OUTPUTS}; {leftover}").ok()
+    assert (supervisor.directory / "out/artifacts/x").read_text() == "a\nb\n"
+    supervisor.assert_ended(0, "exited")
+
+
+@pytest.mark.parametrize(
+    ("leftover", "reason", "phrase"),
+    [
+        ("sleep 600 > x &", "left-running\nsleep", 'left "sleep" running'),
+        ("sleep 600 > ../metadata.json &", "left-running\nsleep", "LW_KILL_AFTER"),
+        ("timeout 0.5 tail -f /dev/null > x &", "left-failed", "writing an output, and it failed"),
+    ],
+)
+def test_a_leftover_that_does_not_finish_its_output_fails_the_step(
+    supervisor, leftover, reason, phrase
+):
+    supervisor.shell(f"{IN_OUTPUTS}; {leftover}", LW_KILL_AFTER="1.5").fails(65, phrase)
+    if supervisor.is_wrapper:
+        assert supervisor.exit_code.read_text().startswith(f"65\n{reason}\n")
+    assert supervisor.site.documents() == []
+
+
+@pytest.mark.parametrize("leftover", ["sleep 600 < x &", "sleep 600 > x & kill $!"])
+def test_a_leftover_that_only_reads_or_was_stopped_fails_nothing(supervisor, leftover):
+    supervisor.shell(f"{IN_OUTPUTS}; touch x; {leftover}", LW_KILL_AFTER="1h").ok()
+
+
+def test_term_ends_the_wait_for_a_leftover(supervisor):
+    waiter = "while [ -e /proc/$$ ]; do sleep 0.01; done; echo 1 > ../../ready; sleep 600"
+    process = supervisor.shell(f"{IN_OUTPUTS}; ({waiter}) > x &", LW_KILL_AFTER="1h")
+    supervisor.ready()
+    process.signal(signal.SIGTERM).fails(143, "interrupted")
+
+
+# Secrets
+
+
+@pytest.mark.parametrize(
+    ("secret", "script", "shown"),
+    [
+        ("hunter2", 'echo "is $KEY."; printf hunt', "is *******.\nhunt"),
+        (" abab\n", "echo xabababx", "x******x\n"),
+        ("first\n{\nsecond", "echo $KEY", "***** { ******\n"),
+        ("grün-quince's-pear", "exec 2>&1; set -x; : $KEY", None),
+    ],
+)
+def test_secrets_are_starred(supervisor, secret, script, shown):
+    settings = {"LW_SECRETS": "ABSENT; KEY", "LW_PASS_ENV": "KEY", "KEY": secret}
+    output = supervisor.start("bash", "-c", script, **settings).ok().stdout
+    if shown:
+        assert output == shown
+    else:
+        assert ("********" in output, "quince" in output, "pear" in output) == (True, False, False)
+
+
+def test_a_secret_that_comes_in_two_writes_is_starred_on_either_stream(supervisor):
+    script = "printf 'a hun' >&2; until [ -e go ]; do sleep 0.01; done; echo ter2 >&2"
+    process = supervisor.shell(script, LW_SECRETS="KEY", KEY="hunter2").await_log("a ")
+    (supervisor.directory / "go").touch()
+    assert process.ok().stderr.startswith("a *******\n")

@@ -8,12 +8,15 @@ from tests.support.processes import LW, Process
 
 
 class Project:
-    """Without a site it has no store setting at all. Its programs note each start in `ran`."""
+    """Without a site it has no store setting at all. Its programs note each start in `ran`.
+
+    They get $HERE, a directory that they share with the test.
+    """
 
     def __init__(self, directory, site=None):
         self.directory = directory / "project"
         self.directory.mkdir()
-        self.settings = (site.settings if site else {"TMPDIR": directory}) | {"HERE": directory}
+        self.settings = dict(site.settings) if site else {"TMPDIR": directory}
         self.here, self._noted = directory, 0
 
     def write(self, works, **top):
@@ -23,7 +26,10 @@ class Project:
             else work
             for name, work in works.items()
         }
-        return self.save("linkwork.yaml", yaml.safe_dump(top | {"works": noted}))
+        defaults = top.get("defaults", {})
+        defaults = defaults | {"env": {"HERE": str(self.here)} | defaults.get("env", {})}
+        file = top | {"defaults": defaults, "works": noted}
+        return self.save("linkwork.yaml", yaml.safe_dump(file))
 
     def save(self, name, text):
         (self.directory / name).parent.mkdir(parents=True, exist_ok=True)

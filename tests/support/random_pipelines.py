@@ -84,7 +84,7 @@ class Trial:
             works[name] = {
                 "run": ["sh", "-e", f"{name}.sh"],
                 "code": f"{name}.sh",
-                "env": {"SHIFT": str(work.shift)},
+                "env": {"SHIFT": str(work.shift), "HERE": str(self.project.here)},
                 "depends": dict.fromkeys(work.needs, "x"),
                 **({"shards": work.shards} if work.shards else {}),
             }

@@ -19,6 +19,7 @@ from linkwork.pipeline.definition import ALL_OUTPUTS, Program
 from linkwork.pipeline.file import load_pipeline
 from linkwork.pipeline.file.loader import DEFAULT_KEYS, FILE_KEYS, WORK_KEYS
 from linkwork.pipeline.pods import merge_pods
+from linkwork.pipeline.script import command_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "pipeline-file.md").read_text()
@@ -91,7 +92,6 @@ def test_the_documented_example_loads():
         code=align.body.code,
         env={"MIN_QUALITY": "30"},
         resources={"cpu": "2", "memory": "4Gi"},
-        cores=2,
     )
     assert list(members(align.body.code)) == ["align.py", "lib/a.py"]
     assert fits_schema(EXAMPLE)
@@ -115,8 +115,8 @@ def test_the_schema_the_page_and_the_reader_know_the_same_keys():
 @pytest.mark.parametrize(
     ("line", "field", "expected"),
     [
-        ("run: echo $HOME ${a.b}", "command", ("/bin/sh", "-ec", "echo $HOME ${a.b}")),
-        ("run: true", "command", ("/bin/sh", "-ec", "true")),
+        ("run: echo $HOME ${a.b}", "command", command_of("echo $HOME ${a.b}")),
+        ("run: true", "command", command_of("true")),
         ("run: [./my tool, 007, 1.10, no, '']", "command", ("./my tool", "007", "1.10", "no", "")),
         ("env: {A: 1.10, NO: no, C: '', D: }", "env", {"A": "1.10", "NO": "no", "C": ""}),
         ("env: {A: null, B: '$1 ${X} ${F%.gz}'}", "env", {"A": "null", "B": "$1 ${X} ${F%.gz}"}),
@@ -190,7 +190,7 @@ def test_a_work_merges_with_the_defaults_and_leaves_them_to_the_next():
           plain: {run: x}
     """).definitions
     assert definitions["own"].body == Program(
-        command=("/bin/sh", "-ec", "x"),
+        command=command_of("x"),
         image="base",
         env={"A": "1", "B": "two"},
         secrets=("T",),
@@ -243,7 +243,7 @@ def test_own_keys_win_over_merged_ones_and_the_first_merge_over_the_second():
           c: {retries: 3, <<: [*a, *b]}
     """).definitions["c"]
     assert last.version == "1.10"
-    assert last.body == Program(("/bin/sh", "-ec", "one"), image="i", retries=3)
+    assert last.body == Program(command_of("one"), image="i", retries=3)
 
 
 @pytest.mark.parametrize(
@@ -320,7 +320,7 @@ def test_a_key_changes_only_its_part_of_the_recipe(line, changed):
         ("pod: {spec: {volumes: [{emptyDir: {}}]}}", "each have a name"),
         ("code: /etc/hosts", "beside the pipeline file"),
         ("code: lib/../../x", "beside the pipeline file"),
-        ("code: .env", "always left out"),
+        ("code: .git", "always left out"),
         ("code: lib/__pycache__", "always left out"),
         ("code: ./out/x", "in and out"),
     ],
@@ -414,7 +414,7 @@ def test_code_holds_regular_files_with_links_followed_and_clutter_left_out():
         write(name, b"clutter")
     write("lib/out/é.txt", b"deep")
     os.symlink("../align.py", "lib/linked.py")
-    os.chmod("align.py", 0o700)
+    os.chmod("align.py", 0o740)
     os.chmod("lib/a.py", 0o600)
     assert members(work("code: [lib/, ./lib/a.py]").body.code) == {
         "lib/a.py": (0o644, b"A = 1\n"),

@@ -9,6 +9,7 @@ spec:
     metadata:
       annotations:
         kubectl.kubernetes.io/default-container: main
+        eks.amazonaws.com/skip-containers: main # with IRSA, the store's role is not for it
     spec:
       restartPolicy: Never # the Job retries whole pods
       automountServiceAccountToken: false

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 
 from linkwork.api.here import pipeline_file_here, store_settings_here
 from linkwork.core.errors import BadConfig, BadUsage
+from linkwork.core.log import logger
 from linkwork.core.settings.fit import Fit, read_fit
 from linkwork.core.settings.reader import Reader, matching
 from linkwork.core.settings.step import read_kill_after
 from linkwork.core.settings.stores import StoreSettings
-from linkwork.pipeline.definition import Pipeline
+from linkwork.core.text import listing
+from linkwork.pipeline.definition import Pipeline, Program
 from linkwork.pipeline.runner import Runner
 from linkwork.results.overview import Expectations
 from linkwork.stores.connect import Stores
@@ -129,6 +131,15 @@ def load_file(file: Path) -> Pipeline:
     from linkwork.pipeline.file import load_pipeline
 
     return load_pipeline(file)
+
+
+def tell_what_code_holds_back(pipeline: Pipeline) -> None:
+    from linkwork.pipeline.file.sieve import WHY_HELD_BACK
+
+    programs = (each.body for each in pipeline.definitions.values())
+    codes = (each.code for each in programs if isinstance(each, Program) and each.code)
+    if held_back := {path for code in codes for path in code.held_back}:
+        logger().info(f"left out of the code: {listing(held_back)}. {WHY_HELD_BACK}.")
 
 
 def open_api(namespace: str | None, retry: Retry) -> "Api":

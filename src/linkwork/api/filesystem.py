@@ -42,7 +42,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
                     with result.open(inside) as file:
                         return _file(path, file.seek(0, io.SEEK_END), result)
                 except NotFound:
-                    if not any(name.startswith(f"{inside}/") for name in result.files()):
+                    start = result._as_listed(f"{inside}/")
+                    if not any(name.startswith(start) for name in result.files()):
                         raise
             elif work:
                 self._result(target, work)
@@ -75,7 +76,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
             return [_directory(quote(each, safe="")) for each in self._store.targets()]
         if not work:
             return [_directory(f"{path}/{n}") for n in self._store._document(target).record_names]
-        result, start = self._result(target, work), inside and f"{inside}/"
+        result = self._result(target, work)
+        start = result._as_listed(inside and f"{inside}/")
         found = {}
         for name, size in result.files().items():
             if name.startswith(start):

@@ -7,7 +7,8 @@ from pathlib import Path
 from linkwork.artifacts.catalog import Contents, Unmatched, find_file, select
 from linkwork.artifacts.download import Delivery, download
 from linkwork.artifacts.manifest import Entry
-from linkwork.core.errors import MissingObject, NotFound
+from linkwork.core.errors import BadData, MissingObject, NotFound
+from linkwork.core.names import check_item
 from linkwork.core.progress import Progress
 from linkwork.core.text import quoted
 from linkwork.results.contents import load_results, load_selected, with_what_exists
@@ -30,7 +31,7 @@ def explaining(target: str, work: str, refuse_if_replaced: Callable[[], object])
 
 
 def holders_of(path: str, results: Sequence[Result]) -> list[Result]:
-    return [each for each in results if not each.shard or path.startswith(f"{each.shard.index}/")]
+    return [each for each in results if not each.shard or each.shard.rest_of(path) is not None]
 
 
 def find_in(results: Sequence[Result], path: str, stores: Stores) -> tuple[Contents, Entry]:
@@ -50,6 +51,11 @@ def download_from(
     progress: Progress,
 ) -> int:
     """Gives the number of files."""
+    for item in items:
+        try:
+            check_item(item)
+        except ValueError as error:
+            raise BadData(f"the item {quoted(item)} {error}.") from None
     if items:
         chosen = load_selected(results, items, stores, as_listed=True)
     else:

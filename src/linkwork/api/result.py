@@ -11,7 +11,7 @@ from typing import Any
 from linkwork.api.open_file import OpenFile
 from linkwork.api.reading import download_from, explaining, find_in, holders_of
 from linkwork.api.session import Session, checked
-from linkwork.artifacts.catalog import Contents, find_file, select
+from linkwork.artifacts.catalog import Contents, find_file, padded, select
 from linkwork.artifacts.fetch import Fetcher
 from linkwork.artifacts.manifest import Entry
 from linkwork.core.errors import NotReady
@@ -74,7 +74,7 @@ class Result:
         }
 
     def files(self) -> dict[str, int]:
-        """Each file's size, by its path. A shard's files lie under `<index>/`."""
+        """Each file's size, by its path. A shard's files lie under `<index>/`, zero-padded."""
         with self._call():
             found = {
                 contents.mount + entry.path: entry.size
@@ -98,6 +98,9 @@ class Result:
         with self._call():
             stores = self._session.stores
             download_from(self._work.results, named, Path(directory), stores, Progress())
+
+    def _as_listed(self, path: str) -> str:
+        return padded(path, (result.shard for result in self._work.results))
 
     def _find(self, path: str) -> tuple[Contents, Entry]:
         """Whoever opens a second file may open many, so the manifest is then read whole."""

@@ -15,7 +15,7 @@ from linkwork.api.submitting import Submit
 from linkwork.core.errors import BadData
 from linkwork.core.names import parse_target, parse_version, parse_work
 from linkwork.core.progress import Progress
-from linkwork.core.settings.reader import Reader, integer, unknown_names
+from linkwork.core.settings.reader import Reader, integer, refuse_misspelt, unknown_names
 from linkwork.results.document import Document, lenient_document
 from linkwork.results.logs import LogReader, require_attempt
 from linkwork.results.overview import Overview
@@ -37,6 +37,8 @@ def connect(settings: Mapping[str, object] | None = None) -> "Store":
     with Reader(environ | given) as read:
         for name, nearest in unknown_names(given, prefix=""):
             read.refuse(f"{name} is not a setting (did you mean {nearest}?)")
+        if settings is None:
+            refuse_misspelt(read)
         engine_settings = read_engine_settings(read, Choice(None, None))
     return Store(engine_settings)
 

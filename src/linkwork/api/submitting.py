@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from linkwork.api.engine import EngineSettings, open_engine
+from linkwork.api.engine import EngineSettings, open_engine, tell_what_code_holds_back
 from linkwork.api.submit_report import SubmitReport
 from linkwork.core.log import logger
 from linkwork.core.text import counted, quoted
@@ -53,6 +53,7 @@ class Submit:
 
     def carry_out(self, stop: threading.Event | None = None) -> None:
         if self._needs:
+            tell_what_code_holds_back(self._pipeline)
             self.report.begin(self._needs, self._target_count, len(self.submission.goals))
             self.submission.carry_out(stop)
             self.report.conclude()

@@ -1,6 +1,6 @@
 """The entries of a work, and those among them that items or a path name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,7 +29,7 @@ class Owner:
     @property
     def mount(self) -> str:
         """Where its entries lie within their work: each shard has a directory."""
-        return f"{self.shard.index}/" if self.shard else ""
+        return self.shard.directory if self.shard else ""
 
     def missing(self, cause: str) -> MissingObject:
         bucket = f"it was stored in {quoted(self.bucket)}" if self.bucket else "a plain record"
@@ -87,7 +87,8 @@ class Unmatched(Exception):
     @property
     def available(self) -> str:
         """What lies in the deepest directory that the item gets right."""
-        place = self._first.rstrip("/")
+        shards = (contents.owner.shard for contents in self._work if self._as_listed)
+        place = padded(self._first, shards).rstrip("/")
         while True:
             place = place.rpartition("/")[0]
             names = {
@@ -141,13 +142,21 @@ def _tree_of(contents: Contents) -> dict[str, bool]:
 
 
 def _match_as_listed(item: str, contents: Contents, tree: Mapping[str, bool]) -> set[str]:
-    return match_items(within_mount([item], contents.mount), tree)[0]
+    return match_items(within_shard([item], contents.owner.shard), tree)[0]
 
 
-def within_mount(items: Sequence[str], mount: str) -> list[str]:
+def within_shard(items: Sequence[str], shard: Shard | None) -> list[str]:
     """The rest of those items that start with this shard's directory."""
-    parts = (item.removeprefix("./").partition("/") for item in items)
-    return [inside or "*" for shard, _, inside in parts if f"{shard}/" == mount]
+    rests = (shard.rest_of(item.removeprefix("./")) for item in items) if shard else ()
+    return [rest or "*" for rest in rests if rest is not None]
+
+
+def padded(path: str, work: Iterable[Shard | None]) -> str:
+    """The path with its shard's directory in full, as `lw ls` spells it."""
+    for shard in work:
+        if shard and (rest := shard.rest_of(path)) is not None:
+            return shard.directory + rest
+    return path
 
 
 def _only(contents: Contents, paths: set[str]) -> Contents:
@@ -158,6 +167,7 @@ def _only(contents: Contents, paths: set[str]) -> Contents:
 
 
 def find_file(work: Sequence[Contents], path: str) -> tuple[Contents, Entry]:
+    path = padded(path, (contents.owner.shard for contents in work))
     for contents in work:
         if path.startswith(contents.mount):
             entry = contents.by_path.get(path.removeprefix(contents.mount))

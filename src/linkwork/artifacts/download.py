@@ -13,13 +13,15 @@ from linkwork.artifacts.cache import Cache
 from linkwork.artifacts.catalog import Contents
 from linkwork.artifacts.fetch import Fetcher, Span
 from linkwork.artifacts.manifest import Entry, Frame
-from linkwork.artifacts.staging import remove_abandoned, staging_in
+from linkwork.artifacts.removal import remove_tree
+from linkwork.artifacts.temporary import abandoned, held_directory
 from linkwork.artifacts.transfer import Task, Transfer
 from linkwork.core.errors import Unavailable
 from linkwork.core.progress import Progress
 from linkwork.core.text import quoted, size_text
 from linkwork.stores.connect import Stores
 
+_PARTIAL = ".lw-partial-"
 _ZEROS = bytes(4096)
 
 
@@ -42,7 +44,8 @@ def download(
     are_inputs: bool = False,
 ) -> None:
     entries = [entry for delivery in deliveries for entry in delivery.contents.entries]
-    remove_abandoned(destination)
+    for left in abandoned(destination, _PARTIAL):
+        remove_tree(left)
     if not entries:
         return
     destination.mkdir(parents=True, exist_ok=True)
@@ -52,7 +55,8 @@ def download(
     cache = None
     if are_inputs and stores.cache:
         cache = Cache(stores.cache, destination, size, transfer.stop_if_cancelled)
-    with staging_in(destination) as staging:
+    with held_directory(destination, _PARTIAL) as holder:
+        os.mkdir(staging := f"{holder}/f")
         writers = [_Writer(delivery, staging, transfer, cache) for delivery in deliveries]
         tasks = (task for writer in writers for task in writer.tasks())
         with progress.showing("downloading", size):
@@ -92,8 +96,10 @@ def _check_space(destination: Path, entries: Sequence[Entry]) -> None:
     needed = sum(-(-entry.size // block) * block for entry in entries)
     free = disk.f_bavail * disk.f_frsize
     if disk.f_blocks and needed > free:  # some network file systems report no size at all
+        is_temporary = destination.is_relative_to(os.environ.get("TMPDIR") or "/tmp")
+        place = quoted(destination) + " (in TMPDIR)" * is_temporary
         raise Unavailable(
-            f"the download needs {size_text(needed)}, but the disk of {quoted(destination)} has "
+            f"the download needs {size_text(needed)}, but the disk of {place} has "
             f"{size_text(free)} free. Give it more space, or ask for fewer artifacts."
         )
 

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -22,7 +22,6 @@ MOST_DIRECTORY_ENTRIES = 1_000_000
 LARGEST_FILE = 5 * 2**40
 LONGEST_PATH = 3_500  # leaves room, within the kernel's 4,096, for where a download goes
 _SMALLEST_HOLE = 4096
-_MOST_WARNINGS = 10
 _MOST_LINKS_IN_A_PATH = 8
 _RULE_FOR_LINKS = (
     "A link is published by its content only if that exists in the step's own inputs or outputs, "
@@ -43,7 +42,7 @@ OF_A_FILE = Wording("out/", "`outputs`")
 
 
 def scan_outputs(reach: Reach, declared: Sequence[str], words: Wording) -> list[Source]:
-    """The regular files in `outdir/artifacts`, and what is declared, with its contents."""
+    """All that is in `outdir/artifacts`. What is declared must be among it."""
     outdir = reach.outdir
     with Opener() as opener:
         found = _list_outputs(opener, outdir, words)
@@ -55,8 +54,7 @@ def scan_outputs(reach: Reach, declared: Sequence[str], words: Wording) -> list[
         }
         publishable = {name: stat.S_ISDIR(s.st_mode) for name, s in found if _is_publishable(s)}
         publishable |= {name: stat.S_ISDIR(status.st_mode) for name, (_, status) in behind.items()}
-        matched, unmatched = match_items(declared, publishable)
-        if unmatched:
+        if unmatched := match_items(declared, publishable)[1]:
             raise BadData(
                 f"the program did not write {', '.join(map(quoted, sorted(unmatched)))} in "
                 f"{words.directory}, which holds: {listing(_label(*item) for item in found)}. "
@@ -66,13 +64,19 @@ def scan_outputs(reach: Reach, declared: Sequence[str], words: Wording) -> list[
             )
         chosen, left_out = [], []
         for name, status in found:
-            if name in matched or stat.S_ISREG(status.st_mode):
+            if name in publishable:
                 own = Origin(outdir, f"artifacts/{name}", name), status
                 chosen.append(behind.get(name, own))
+            elif stat.S_ISLNK(status.st_mode):
+                raise BadData(
+                    f"the link {quoted(name)} in {words.directory} cannot be published. "
+                    f"{_RULE_FOR_LINKS} Copy the file instead."
+                )
             else:
-                left_out.append((name, status))
-        _warn_about(left_out, behind)
-        return _scan(opener, chosen, words, reach=reach)
+                left_out.append(_label(name, status))
+        if left_out:
+            logger().warning(f"these hold no data, and are left out: {listing(left_out)}.")
+        return _scan(opener, chosen, reach=reach)
 
 
 def _behind(
@@ -102,7 +106,7 @@ def scan_paths(paths: Sequence[Path]) -> list[Source]:
         if chosen.setdefault(name, (origin, status))[0] != origin:
             raise BadData(f"two paths are both named {quoted(name)}. Rename one.")
     with Opener() as opener:
-        return _scan(opener, [chosen[name] for name in sorted(chosen)], OF_A_STEP)
+        return _scan(opener, [chosen[name] for name in sorted(chosen)])
 
 
 def scan_directory(root: Path, name: str, leaving_out: str) -> list[Source]:
@@ -112,7 +116,7 @@ def scan_directory(root: Path, name: str, leaving_out: str) -> list[Source]:
     if not stat.S_ISDIR(status.st_mode):
         raise BadData(f"{quoted(root / name)} is {kind_of(status.st_mode)}. Leave it a directory.")
     with Opener() as opener:
-        return _scan(opener, [(Origin(root, name, name), status)], OF_A_STEP, (leaving_out,))
+        return _scan(opener, [(Origin(root, name, name), status)], (leaving_out,))
 
 
 def _list_outputs(opener: Opener, outdir: Path, words: Wording) -> list[tuple[str, os.stat_result]]:
@@ -124,7 +128,7 @@ def _list_outputs(opener: Opener, outdir: Path, words: Wording) -> list[tuple[st
             raise BadData(f"{words.directory} is {kind_of(mode)}. Write into the directory.")
         found = _list(opener, outdir, "artifacts", MOST_DIRECTORY_ENTRIES)
     if found is None:
-        raise _too_many_loose(words)
+        raise _too_many_loose()
     return found
 
 
@@ -150,12 +154,11 @@ def _list(
 def _scan(
     opener: Opener,
     chosen: Sequence[tuple[Origin, os.stat_result]],
-    words: Wording,
     left_out: tuple[str, ...] = (),
     reach: Reach | None = None,
 ) -> list[Source]:
     if len(chosen) > MOST_LOOSE_FILES:
-        raise _too_many_loose(words)
+        raise _too_many_loose()
     sources = []
     for origin, status in chosen:
         if not fits_a_key(origin.name):
@@ -260,22 +263,7 @@ def _label(name: str, status: os.stat_result) -> str:
     return name if stat.S_ISREG(status.st_mode) else f"{name} ({kind_of(status.st_mode)})"
 
 
-def _warn_about(left_out: Sequence[tuple[str, os.stat_result]], in_reach: Container[str]) -> None:
-    log = logger()
-    for name, status in left_out[:_MOST_WARNINGS]:
-        remedy = "write a regular file in its place"
-        if stat.S_ISDIR(status.st_mode):
-            remedy = f"add {quoted(name + '/')} to LW_OUTPUTS"
-        elif name in in_reach:
-            remedy = f"add {quoted(name)} to LW_OUTPUTS"
-        kind = kind_of(status.st_mode)
-        log.warning(f"{quoted(name)} is {kind}, and is left out. To publish it, {remedy}.")
-    if len(left_out) > _MOST_WARNINGS:
-        log.warning(f"{len(left_out) - _MOST_WARNINGS:,} more are left out in the same way.")
-
-
-def _too_many_loose(words: Wording) -> BadData:
+def _too_many_loose() -> BadData:
     return BadData(
-        f"there are more than {MOST_LOOSE_FILES:,} loose files. "
-        f"Put them in a directory, and name that in {words.declaration}."
+        f"there are more than {MOST_LOOSE_FILES:,} loose files. Put them in a directory."
     )

@@ -11,7 +11,7 @@ from structlog.typing import EventDict, Processor
 
 from linkwork.core.errors import Failure, InternalError
 from linkwork.core.log import log_through_structlog, logger
-from linkwork.core.settings.reader import Reader, one_of, unknown_names
+from linkwork.core.settings.reader import Reader, one_of, refuse_misspelt, unknown_names
 from linkwork.core.text import printable
 
 _LEVELS = one_of("debug", "info", "warn", "warning", "error", "critical")
@@ -63,8 +63,10 @@ def configure(read: Reader) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _STDERR)),
     )
+    refused = refuse_misspelt(read)
     for name, nearest in unknown_names(read.environ):
-        logger().warning(f"{name} is not a setting. Did you mean {nearest}?")
+        if name not in refused:
+            logger().warning(f"{name} is not a setting. Did you mean {nearest}?")
 
 
 def silence() -> None:

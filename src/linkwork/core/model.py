@@ -22,6 +22,16 @@ class Shard:
     index: int
     count: int
 
+    @property
+    def directory(self) -> str:
+        """Padded to the width of the last index, so that a sorted glob is in order."""
+        return f"{self.index:0{len(str(self.count - 1))}}/"
+
+    def rest_of(self, path: str) -> str | None:
+        """What follows this shard's directory in the path, which may spell it 3 or 03."""
+        top, _, rest = path.partition("/")
+        return rest if top.isdecimal() and top.lstrip("0") == str(self.index).lstrip("0") else None
+
 
 @dataclass(frozen=True)
 class Dependency:

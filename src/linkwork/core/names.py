@@ -49,6 +49,18 @@ def parse_version(text: str) -> str:
     return text
 
 
+def check_item(item: str) -> str:
+    """`**.csv` would quietly mean `*.csv`, where its author means any depth."""
+    head, mark = item.removesuffix("?"), "?" * item.endswith("?")
+    if any("**" in name != "**" for name in head.split("/")):
+        meant = re.sub(r"\*{2,}(?=[^/*])", "**/*", re.sub(r"(?<=[^/*])\*{2,}", "*/**", head))
+        meant = re.sub(r"\*{3,}", "**", meant)
+        raise ValueError(
+            f"has ** within a name. For any depth write {meant}{mark}, and otherwise one *"
+        )
+    return item
+
+
 @lru_cache(256)
 def wildcard(pattern: str) -> re.Pattern[str]:
     """`*` is the only character that does not mean itself."""

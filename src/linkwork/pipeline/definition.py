@@ -1,6 +1,7 @@
 """What a pipeline file and a template both say: how each work is made, and from what."""
 
 import graphlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,8 @@ from linkwork.core.errors import BadConfig, NotFound
 from linkwork.core.model import Recipe, short_hash
 from linkwork.core.settings.wiring import Wiring
 from linkwork.core.text import listing, quoted
+from linkwork.pipeline.quantities import amount_of
+from linkwork.pipeline.script import script_in
 from linkwork.results.expectation import Expectation
 
 Resource = dict[str, Any]  # Kubernetes' JSON
@@ -19,6 +22,7 @@ Resource = dict[str, Any]  # Kubernetes' JSON
 class Code:
     digest: str  # 32 hex digits, over paths, executable bits and bytes
     archive: bytes = field(repr=False)  # a gzipped tar of regular files
+    held_back: tuple[str, ...] = field(default=(), compare=False)  # what goes only if it is named
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,34 @@ class Program:
     retries: int = 0
     checkpoint: float | None = None
     resources: Mapping[str, str] = field(default_factory=dict)  # Kubernetes quantities
-    cores: float = 1  # the `cpu` among them
     pod: Resource = field(default_factory=dict)
 
+    @property
+    def cores(self) -> float:
+        return amount_of(self.resources.get("cpu", "1"))
 
-# The last of a file's outputs: everything in `out/`, directories too, and possibly nothing.
+    @property
+    def memory(self) -> int:
+        """In bytes. 0 if it names none."""
+        return math.ceil(amount_of(self.resources.get("memory", "0")))
+
+    @property
+    def gpus(self) -> int:
+        return int(amount_of(self.resources.get("nvidia.com/gpu", "0")))
+
+    @property
+    def shared_memory(self) -> int:
+        """The size of /dev/shm in a container, where the default is 64 MiB."""
+        return self.memory or 2**30
+
+    @property
+    def thread_variables(self) -> dict[str, str]:
+        """Libraries would otherwise start a thread for every core that the machine has."""
+        names = ("LW_CPUS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+        return dict.fromkeys(names, str(math.ceil(self.cores)))
+
+
+# The last of a file's outputs: anything, or nothing. Stored recipes have hashed it.
 ALL_OUTPUTS = "*?"
 
 
@@ -79,6 +106,8 @@ def recipe_of(
         "gather": sorted((each.work, each.pattern, sorted(each.items)) for each in wiring.gathers),
         "matrix": wiring.matrix and wiring.matrix.axes,
     }
+    if (script := script_in(command)) is not None:
+        command = ("/bin/sh", "-ec", script)  # how a script counts, whichever shell runs it
     parts = {"run": command, "code": code, "env": dict(env), "image": image, "version": version}
     parts["wiring"] = {name: value for name, value in wired.items() if value}
     return {name: short_hash(part) for name, part in parts.items()}

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import cast
 
-from linkwork.artifacts.catalog import Contents, Owner, Unmatched, select, within_mount
+from linkwork.artifacts.catalog import Contents, Owner, Unmatched, select, within_shard
 from linkwork.artifacts.excerpt import excerpt_of
 from linkwork.artifacts.manifest import MANIFEST_KEY, Entry, decode_manifest, is_safe_path
 from linkwork.artifacts.selection import may_name
@@ -56,13 +56,13 @@ def load_selected(
 def with_what_exists(
     error: Unmatched, results: Sequence[Result], items: Sequence[str], stores: Stores
 ) -> Unmatched:
-    nearest = sorted(results, key=lambda result: not within_mount(items, _owner(result).mount))
+    nearest = sorted(results, key=lambda result: not within_shard(items, result.shard))
     return error.among(load_results(nearest[:_SHARDS_SHOWN], stores))
 
 
 def _items_for(result: Result, items: Sequence[str], *, as_listed: bool) -> list[str]:
     """Those that the record does not rule out."""
-    items = [*items, *(within_mount(items, _owner(result).mount) if as_listed else ())]
+    items = [*items, *(within_shard(items, result.shard) if as_listed else ())]
     if not result.stored or "artifacts" not in result.record:
         return items
     return [item for item in items if may_name(item, result.artifacts)]

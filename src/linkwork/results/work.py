@@ -253,7 +253,7 @@ def parse_inputs(record: Record) -> tuple[Input, ...]:
 
 
 def inputs_as_fields(inputs: Sequence[Input]) -> dict[str, Any]:
-    """Gathers stand apart, since readers of the first release take every input for one result."""
+    """Gathers stand apart, since each of the other inputs names one result."""
     gathered = [
         {"work": read.work, "pattern": read.target, "count": read.members, "digest": read.attempt}
         for read in inputs

@@ -4,6 +4,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
+from linkwork.api.reading import holders_of
 from linkwork.artifacts.catalog import Contents, Unmatched, find_file
 from linkwork.artifacts.fetch import Fetcher
 from linkwork.core.errors import NotFound
@@ -44,9 +45,5 @@ class Files:
         work = await run_in_threadpool(
             lambda: self._ledger.read_existing(target).complete_work(name)
         )
-        results = [
-            result
-            for result in work.results
-            if path is None or not result.shard or path.startswith(f"{result.shard.index}/")
-        ]
+        results = work.results if path is None else holders_of(path, work.results)
         return await self._manifests.of(results)

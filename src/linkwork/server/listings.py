@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from linkwork.artifacts.catalog import Contents
+from linkwork.artifacts.catalog import Contents, padded
 from linkwork.core.errors import NotFound
 from linkwork.core.text import quoted
 from linkwork.stores.ports import Fields
@@ -21,6 +21,7 @@ def all_files(work: Sequence[Contents], after: str, limit: int) -> Fields:
 def folder_of(work: Sequence[Contents], folder: str, after: str, limit: int) -> Fields:
     """A folder's path ends in a slash, and it has the count and size of all files below it."""
     prefix = f"{folder.rstrip('/')}/" if folder.rstrip("/") else ""
+    prefix = padded(prefix, (contents.owner.shard for contents in work))
     items: dict[str, Fields] = {}
     exists = not prefix
     for contents in work:

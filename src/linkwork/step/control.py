@@ -6,7 +6,7 @@ env         written by `prepare`: more variables for the program, as NAME=value,
 keep-logs   created by `prepare` if the wrapper is to copy the program's output
 usage       written by the wrapper: lines of a name and a number, at its start and at its end
 claim       linked into place by the wrapper, which holds its lock for as long as it lives
-exit-code   renamed into place by the wrapper: the code, then the reason
+exit-code   renamed into place by the wrapper: the code, the reason, and perhaps a process's name
 """
 
 import fcntl
@@ -26,7 +26,7 @@ from linkwork.step.workspace import make_directory, write_whole
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.5
-_EXIT_CODE = re.compile(rf"([0-9]{{1,3}})\n({'|'.join(Reason)})\n?".encode())
+_EXIT_CODE = re.compile(rf"([0-9]{{1,3}})\n({'|'.join(Reason)})\n?([ -~]*)\n?".encode())
 
 
 class Control:
@@ -130,6 +130,8 @@ class Control:
             has_exited=bool(measured.get("exited")),
             memory_limit=limit,
             is_out_of_memory=bool(code and measured.get("oom_kills")),
+            is_too_long=bool(measured.get("too_long")),
+            leftover=match[3].decode(),
         )
 
 

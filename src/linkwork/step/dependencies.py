@@ -7,18 +7,17 @@ from pathlib import Path
 
 from linkwork.artifacts.catalog import Contents, Unmatched
 from linkwork.artifacts.download import Delivery, download
-from linkwork.artifacts.selection import ANY_DEPTH
 from linkwork.core.errors import BadData, MissingObject, NotReady
 from linkwork.core.log import logger
 from linkwork.core.model import Dependency
 from linkwork.core.progress import Progress
 from linkwork.core.settings.step import StepSettings
-from linkwork.core.text import listing, quoted
-from linkwork.results.contents import load_selected
+from linkwork.core.text import quoted
+from linkwork.results.contents import load_result, load_selected
 from linkwork.results.currency import shortfall
 from linkwork.results.document import Document
 from linkwork.results.ledger import Ledger
-from linkwork.results.work import Work
+from linkwork.results.work import Result, Work
 from linkwork.step.splitting import counted_share, dealt_share
 from linkwork.step.variables import with_matrix_values
 from linkwork.stores.connect import Stores
@@ -66,13 +65,6 @@ def spelling_advice(dependency: Dependency, works: Container[str]) -> str:
 def fetch_inputs(
     step: StepSettings, met: Sequence[Met], destination: Path, stores: Stores, progress: Progress
 ) -> None:
-    for need in met:
-        folder = destination / need.work.name
-        if need.dependency.items and folder.is_dir() and (leftovers := os.listdir(folder)):
-            logger().warning(
-                f"{quoted(folder)} already holds {listing(leftovers)}, which the program will "
-                "see among its inputs. Empty LW_INDIR first if that is not meant."
-            )
     try:
         deliveries = [
             Delivery(contents, f"{need.work.name}/")
@@ -81,7 +73,8 @@ def fetch_inputs(
             for contents in _wanted(step, need, stores)
         ]
         download(deliveries, destination, stores, progress, are_inputs=True)
-        _warn_of_what_items_miss(met, deliveries, destination)
+        results = [result for need in met for result in need.work.results]
+        refuse_broken_links(deliveries, results, destination, stores)
     except MissingObject:
         refuse_if_replaced([need.work for need in met], Ledger(stores))
         raise
@@ -89,28 +82,27 @@ def fetch_inputs(
         (destination / step.wiring.split).mkdir(exist_ok=True)
 
 
-def _warn_of_what_items_miss(
-    met: Sequence[Met], deliveries: Sequence[Delivery], destination: Path
+def refuse_broken_links(
+    deliveries: Sequence[Delivery], results: Sequence[Result], destination: Path, stores: Stores
 ) -> None:
-    log, in_part = logger(), set()
-    for need in met:
-        for item in need.dependency.items:
-            if "/" in item.rstrip("/?"):
-                in_part.add(f"{need.work.name}/")
-            if any(ANY_DEPTH in name != ANY_DEPTH for name in item.rstrip("?").split("/")):
-                log.warning(f"in {quoted(item)}, ** is the same as *. For any depth, write **/*.")
-    dangling = [
-        each.base + entry.path
-        for each in deliveries
-        if each.folder in in_part
-        for entry in each.contents.entries
-        if entry.kind == "link" and not os.path.exists(destination / each.base / entry.path)
-    ]
-    if dangling:
-        log.warning(
-            f"these inputs are links that lead to no file: {listing(dangling)}. "
-            "Name their targets among the items too."
-        )
+    """A link came without its target. One that led nowhere when it was published may stay so."""
+    for delivery in deliveries:
+        top, owner = destination / delivery.base, delivery.contents.owner
+        links = (entry.path for entry in delivery.contents.entries if entry.kind == "link")
+        if not (dangling := [path for path in links if not os.path.exists(top / path)]):
+            continue
+        result = next(r for r in results if (r.target, r.work) == (owner.target, owner.work))
+        published = load_result(result, stores).by_path
+        for path in dangling:
+            target = Path(os.path.relpath(os.path.realpath(top / path), os.path.realpath(top)))
+            on_the_way = (published.get(str(parent)) for parent in target.parents)
+            is_left_behind = str(target) in published and not os.path.lexists(top / target)
+            if is_left_behind or any(each and each.kind == "link" for each in on_the_way):
+                raise BadData(
+                    f"{quoted(path)} of {owner} is a link to {quoted(target)}, which this step "
+                    "does not get. Name that among the items too or, in a split, deal out a "
+                    "directory that holds both."
+                )
 
 
 def refuse_if_replaced(works: Sequence[Work], ledger: Ledger) -> None:

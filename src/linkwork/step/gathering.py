@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -19,6 +19,7 @@ from linkwork.results.document import Document
 from linkwork.results.ledger import Ledger
 from linkwork.results.members import Marks, Survey, no_members
 from linkwork.results.work import Result, Work
+from linkwork.step.dependencies import refuse_broken_links
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
 from linkwork.stores.ports import View
@@ -101,6 +102,7 @@ def fetch_members(
         try:
             deliveries = list(_deliveries(gather, some, stores))
             download(deliveries, destination, stores, progress, are_inputs=True)
+            refuse_broken_links(deliveries, list(chain(*some)), destination, stores)
         except MissingObject:
             _refuse_if_replaced(gathered, [results[0].target for results in some], Ledger(stores))
             raise

@@ -1,12 +1,12 @@
 """All three stages in one process, for `lw run` and the local runner."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from linkwork.artifacts.reach import Reach
+from linkwork.artifacts.temporary import rescue, temporary_directory
 from linkwork.core.errors import Signalled, Stopped, as_failure
 from linkwork.core.model import Variables
 from linkwork.core.progress import Progress
@@ -16,7 +16,7 @@ from linkwork.results.journal import Journal
 from linkwork.step.ending import Ending
 from linkwork.step.keeper import Keeper, carry_on_through_sigterm
 from linkwork.step.stages import begin, publish_outputs
-from linkwork.step.workspace import Workspace, rescue, temporary_directory
+from linkwork.step.workspace import Workspace
 from linkwork.stores.connect import Stores
 
 
@@ -24,7 +24,7 @@ class Execution(Protocol):
     def run(self, variables: Variables, log: Path | None) -> Ending:
         """Runs the program with these variables too. Its output is to be kept in `log`."""
 
-    def check(self, ending: Ending, log: Path | None) -> None:
+    def check(self, ending: Ending) -> None:
         """Raises unless the program has succeeded."""
 
 
@@ -36,7 +36,6 @@ def perform_step(
     execution: Execution,
     *,
     temporary: Path | None,
-    mask: Callable[[bytes], bytes] = bytes,
 ) -> None:
     """If publishing fails, the directory `temporary`, which holds the outputs, is kept."""
     attempt, is_publishing = begin(step, stores), False
@@ -52,10 +51,10 @@ def perform_step(
                     return
                 journal.enter("running")
                 if log:
-                    keeper.keep_log(log, mask)
+                    keeper.keep_log(log)
                 keeper.keep_checkpoint(plan, workspace.outdir)
                 keeper.note(ending := execution.run(plan.variables, log))
-                execution.check(ending, log)
+                execution.check(ending)
 
                 carry_on_through_sigterm()
                 journal.enter("publishing")

@@ -1,7 +1,6 @@
 """What an attempt leaves besides its result: its usage, its log and its checkpoint."""
 
 import signal
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -46,8 +45,8 @@ class Keeper:
                 self.keep_log(None)
             raise
 
-    def keep_log(self, directory: Path | None, mask: Callable[[bytes], bytes] = bytes) -> None:
-        self._log = LogKeeper(self._attempt, self._journal.pod, directory, self._stores, mask)
+    def keep_log(self, directory: Path | None) -> None:
+        self._log = LogKeeper(self._attempt, self._journal.pod, directory, self._stores)
 
     def keep_checkpoint(self, plan: Plan, outdir: Path) -> None:
         if asked := plan.checkpoint:

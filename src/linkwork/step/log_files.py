@@ -11,20 +11,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from linkwork.results.logs import RING, SEGMENT_BYTES
+from linkwork.step.masking import Mask
 
 LOG_DIRECTORY = ".lw-log"  # in LW_OUTDIR, which every sidecar can already read
 _SECONDS_FOR_THE_REST = 10
+_BYTES_SHOWN = 4096
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
-class _Segments:
+class Segments:
     """A full disk costs a part of the log, and nothing else."""
 
     def __init__(self, directory: Path) -> None:
         self._directory, self._position = directory, 0
         self._file: int | None = None
+        self.end = b""  # to show after a failure, which a full disk may have caused
 
     def write(self, data: bytes) -> None:
+        self.end = (self.end + data[-_BYTES_SHOWN:])[-_BYTES_SHOWN:]
         while data:
             number, used = divmod(self._position, SEGMENT_BYTES)
             piece, data = data[: SEGMENT_BYTES - used], data[SEGMENT_BYTES - used :]
@@ -50,13 +54,15 @@ class _Segments:
 
 
 @contextmanager
-def capturing(directory: Path, *, passes_on: bool) -> Iterator[Sequence[int]]:
+def capturing(
+    segments: Segments | None, secrets: Sequence[str], *, passes_on: bool
+) -> Iterator[Sequence[int]]:
     """Gives the program's stdout and stderr. With `passes_on`, ours get the same bytes."""
     # Where both lead to one place, one pipe keeps their order.
     destinations = [1, 2] if passes_on and not _is_same_file(1, 2) else [1 if passes_on else None]
     pipes = [os.pipe() for _ in destinations]
     routes = {reader: to for (reader, _), to in zip(pipes, destinations, strict=True)}
-    copier = threading.Thread(target=_copy, args=(routes, _Segments(directory)), daemon=True)
+    copier = threading.Thread(target=_copy, args=(routes, segments, secrets), daemon=True)
     copier.start()
     try:
         yield pipes[0][1], pipes[-1][1]
@@ -72,16 +78,19 @@ def _is_same_file(one: int, other: int) -> bool:
     return False
 
 
-def _copy(routes: dict[int, int | None], segments: _Segments) -> None:
+def _copy(routes: dict[int, int | None], segments: Segments | None, secrets: Sequence[str]) -> None:
+    masks = {reader: Mask(secrets) for reader in routes}
     while routes:
         for reader in select.select(list(routes), [], [])[0]:
-            data = os.read(reader, 2**16)
-            segments.write(data)
+            shown = masks[reader].feed(data := os.read(reader, 2**16))
+            if segments:
+                segments.write(shown)
             # Once nobody reads a stream, the program learns of it as it would without us.
-            if not (data and _pass_on(data, routes[reader])):
+            if not (_pass_on(shown, routes[reader]) and data):
                 os.close(reader)
                 del routes[reader]
-    segments.close()
+    if segments:
+        segments.close()
 
 
 def _pass_on(data: bytes, stream: int | None) -> bool:
@@ -93,8 +102,3 @@ def _pass_on(data: bytes, stream: int | None) -> bool:
         except OSError:
             return False
     return True
-
-
-def end_of(directory: Path, length: int) -> bytes:
-    numbers = sorted(int(name) for name in os.listdir(directory) if name.isdecimal())
-    return b"".join((directory / str(number)).read_bytes() for number in numbers[-2:])[-length:]

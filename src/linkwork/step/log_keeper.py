@@ -42,15 +42,8 @@ _MOST_NAMES_LISTED = 100
 class LogKeeper:
     """An attempt that commits before the first copy needs no entry: its record names the prefix."""
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        pod: str,
-        directory: Path | None,
-        stores: Stores,
-        mask: Callable[[bytes], bytes] = bytes,
-    ) -> None:
-        self._attempt, self._pod, self._directory, self._mask = attempt, pod, directory, mask
+    def __init__(self, attempt: Attempt, pod: str, directory: Path | None, stores: Stores) -> None:
+        self._attempt, self._pod, self._directory = attempt, pod, directory
         self._stores = replace(stores, retry=Retry(0))  # the next copy is the retry
         self._sizes: dict[int, int] = {}  # of the segments in the bucket
         self._renew_at = self._sign_of_life_at = 0.0
@@ -135,7 +128,7 @@ class LogKeeper:
     def _copy_segments(self) -> None:
         # All are read first: under a flood, they are gone by the time that one is uploaded.
         for number, data in list(self._changed_segments()):
-            self._put(key_of(number), b"%d\n%s" % (number, self._mask(data)))
+            self._put(key_of(number), b"%d\n%s" % (number, data))
             self._sizes[number] = len(data)
 
     def _changed_segments(self) -> Iterator[tuple[int, bytes]]:

@@ -44,11 +44,11 @@ def _refusal(name: str, error: ValueError) -> BadData:
 def _parse(content: bytes, name: str) -> dict[str, Any]:
     not_finite: list[str] = []
 
-    def finite(text: str) -> float | None:
+    def finite(text: str) -> float | str:
         if math.isfinite(number := float(text)):
             return number
         not_finite.append(text)
-        return None
+        return text
 
     if len(content) > LARGEST_METADATA_FILE:
         raise ValueError(f"is larger than {LARGEST_METADATA_FILE:,} bytes")
@@ -82,7 +82,7 @@ def _parse(content: bytes, name: str) -> dict[str, Any]:
     if not_finite:
         logger().warning(
             f"{quoted(name)} holds {not_finite[0][:20]}, which JSON has no number for. "
-            "NaN and infinities are stored as null."
+            "NaN and infinities are stored as text."
         )
     return metadata
 

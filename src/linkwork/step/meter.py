@@ -1,5 +1,6 @@
 """Measures a program under `lw run` and the local runner, as the wrapper does in a pod."""
 
+import os
 import re
 import resource
 import time
@@ -51,10 +52,19 @@ class Meter:
         usage = Usage(round(seconds, 3), round(self._cpu, 3), self._peak or None)
         # We may share the cgroup with others, so its count alone proves nothing.
         if ending.code == 137 and _oom_kills() > self._kills_before:
-            limit = _number_in("memory.max", "memory.limit_in_bytes", pattern=r"\A(\d+)")
-            known = limit if 0 < limit < _NO_LIMIT else None
-            ending = replace(ending, is_out_of_memory=True, memory_limit=known)
+            ending = replace(ending, is_out_of_memory=True, memory_limit=_memory_limit())
         return replace(ending, usage=usage)
+
+
+def memory_here() -> int:
+    """The machine's, or less in a container."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(physical, _memory_limit() or physical)
+
+
+def _memory_limit() -> int | None:
+    limit = _number_in("memory.max", "memory.limit_in_bytes", pattern=r"\A(\d+)")
+    return limit if 0 < limit < _NO_LIMIT else None
 
 
 def _peak_of(process: str) -> int:

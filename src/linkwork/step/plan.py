@@ -30,6 +30,7 @@ class Plan:
     keeps_logs: bool = False
     checkpoint: Checkpointing | None = None
     indir: Path | None = None  # where links among the outputs may lead
+    given: tuple[str, ...] = ()  # in a pod, the files among which the program started
     usage: Usage | None = None  # once the program has run
 
 
@@ -48,6 +49,7 @@ def save_plan(plan: Plan, state_dir: Path) -> None:
         "is_held": plan.is_held,
         "matrix": plan.matrix,
         "indir": plan.indir and str(plan.indir),
+        "given": plan.given,
         "keeps_logs": plan.keeps_logs,
         "checkpoint": plan.checkpoint and asdict(plan.checkpoint),
     }
@@ -65,19 +67,19 @@ def load_plan(state_dir: Path) -> Plan:
             id=fields["attempt"],
             started=datetime.fromisoformat(fields["started"]),
             shard=fields["shard"] and Shard(**fields["shard"]),
-            run=RunTag(**fields["run"]) if fields.get("run") else None,
+            run=fields["run"] and RunTag(**fields["run"]),
         )
         inputs = tuple(Input(**read) for read in fields["inputs"])
-        checkpoint = fields.get("checkpoint")
         return Plan(
             attempt,
             inputs,
             tuple(fields["outputs"]),
-            is_held=fields.get("is_held", False),
-            matrix=fields.get("matrix", {}),
-            indir=Path(fields["indir"]) if fields.get("indir") else None,
-            keeps_logs=fields.get("keeps_logs", False),
-            checkpoint=checkpoint and Checkpointing(**checkpoint),
+            is_held=fields["is_held"],
+            matrix=fields["matrix"],
+            indir=fields["indir"] and Path(fields["indir"]),
+            given=tuple(fields["given"]),
+            keeps_logs=fields["keeps_logs"],
+            checkpoint=fields["checkpoint"] and Checkpointing(**fields["checkpoint"]),
         )
     except (OSError, ValueError, KeyError, TypeError):
         raise BadConfig(

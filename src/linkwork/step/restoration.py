@@ -2,14 +2,13 @@
 
 import re
 import secrets
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 from linkwork.artifacts.download import Delivery, download
 from linkwork.artifacts.manifest import record_in
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.scan import scan_paths
+from linkwork.artifacts.temporary import temporary_directory
 from linkwork.core.errors import BadData, MissingObject, Unavailable
 from linkwork.core.model import RunTag
 from linkwork.core.progress import Progress
@@ -63,9 +62,10 @@ def _copy(result: Result, work: str, run_id: str, stores: Stores, progress: Prog
     linked = {entry.path.partition("/")[0] for entry in contents.entries if entry.bucket}
     links = [entry for entry in contents.entries if entry.path.partition("/")[0] in linked]
     own = [entry for entry in contents.entries if entry.path.partition("/")[0] not in linked]
-    with tempfile.TemporaryDirectory(prefix="lw-restore-") as directory:
-        download([Delivery(replace(contents, entries=own))], Path(directory), stores, progress)
-        top = Path(directory, contents.mount)
+    with temporary_directory("lw-restore-") as held:
+        directory = held / "files"
+        download([Delivery(replace(contents, entries=own))], directory, stores, progress)
+        top = directory / contents.mount
         outputs = Outputs(scan_paths([top / each.path for each in own if not each.parent]), links)
         plan = Plan(attempt, parse_inputs(record), matrix=record.get("matrix", {}))
         draft = draft_of(plan, outputs, record["metadata"])

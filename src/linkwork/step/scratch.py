@@ -4,34 +4,39 @@ import io
 import os
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from linkwork.artifacts.manifest import is_safe_path
+from linkwork.artifacts.removal import remove_tree
 from linkwork.artifacts.untrusted import open_regular
 from linkwork.core.errors import BadConfig, BadData
+from linkwork.core.text import listing
 from linkwork.step.workspace import Workspace, make_directory
 
 _DIRECTORIES_SEARCHED = 200
+_ARTIFACTS = "$LW_OUTDIR/artifacts"
 
 
 def lay_out_scratch(
     directory: Path, code: bytes | None, workspace: Workspace, *, for_any_user: bool
 ) -> set[str]:
-    """Returns the paths of the code's files."""
+    """Returns the paths of the files that the program finds there."""
     make_directory(directory, "LW_SCRATCH_DIR", for_any_user=for_any_user)
-    paths = set()
+    if (directory / "in").is_symlink():  # a node's restart runs `lw prepare` again
+        for left in list(directory.iterdir()):
+            remove_tree(left)
+    paths = set(files_in(directory))
     if code:
         try:
-            paths = _unpack(code, directory, for_any_user=for_any_user)
+            paths |= _unpack(code, directory, for_any_user=for_any_user)
         except (tarfile.TarError, zlib.error, EOFError, ValueError) as error:
             raise BadConfig(
                 f"the archive of the work's code is damaged: {error}. Render or submit it again."
             ) from None
     for name, place in (("in", workspace.indir), ("out", workspace.outdir)):
-        (directory / name).unlink(missing_ok=True)  # a node's restart runs `lw prepare` again
         (directory / name).symlink_to(_link_target(directory, place))
     return paths
 
@@ -55,19 +60,39 @@ def _unpack(code: bytes, directory: Path, *, for_any_user: bool) -> set[str]:
         return set(archive.getnames())
 
 
-def check_out_link(directory: Path, outdir: Path) -> None:
-    """What a program writes into an `out` of its own making would be lost without a word."""
+def beside_outputs(outdir: Path) -> set[str]:
+    return {f"$LW_OUTDIR/{path.name}" for path in outdir.glob("[!.]*")}
+
+
+def check_outputs_are_in_place(scratch: Path | None, outdir: Path, given: Collection[str]) -> None:
+    """Refuses what would be lost without a word. Only a pipeline file's work has a `scratch`.
+
+    `given` is what `lay_out_scratch` and `beside_outputs` gave before the program started.
+    """
+    if scratch and not _has_out_link(scratch, outdir):
+        raise BadData(
+            "the program removed or replaced `out`, so nothing was published. It is a link, and "
+            "starts empty: leave it in place, and write or move files into out/."
+        )
+    # An empty result alone is no mistake: a work may only check something.
+    if any(outdir.glob("artifacts/*")) or os.path.lexists(outdir / "metadata.json"):
+        return
+    if misplaced := beside_outputs(outdir).union(files_in(scratch) if scratch else ()) - {*given}:
+        place, elsewhere = ("out/", "into $TMPDIR") if scratch else (_ARTIFACTS, "elsewhere")
+        raise BadData(
+            f"the program wrote nothing into {place}, but left {listing(misplaced)} outside it, so "
+            f"nothing was published. Write results into {place}, and scratch files {elsewhere}."
+        )
+
+
+def _has_out_link(directory: Path, outdir: Path) -> bool:
     with suppress(OSError):
-        if os.readlink(directory / "out") == _link_target(directory, outdir):
-            return
-    raise BadData(
-        "the program removed or replaced `out`, so nothing was published. It is a link, and "
-        "starts empty: leave it in place, and write or move files into out/."
-    )
+        return os.readlink(directory / "out") == _link_target(directory, outdir)
+    return False
 
 
 def files_in(directory: Path) -> Iterator[str]:
-    """For advice: not all of a large tree, nothing hidden, and nothing behind `in` or `out`."""
+    """Not all of a large tree, nothing hidden, and nothing behind `in` or `out`."""
     for parent, directories, names in islice(os.walk(directory), _DIRECTORIES_SEARCHED):
         directories[:] = [name for name in directories if not name.startswith((".", "__pycache__"))]
         for name in names:

@@ -15,6 +15,7 @@ from pathlib import Path
 from linkwork.core.names import wildcard
 from linkwork.core.settings.step import ProgramSettings, StepSettings
 from linkwork.step.ending import Ending, Reason
+from linkwork.step.leftovers import SECONDS_BETWEEN_LOOKS, Watch, find_leftovers
 from linkwork.step.meter import Meter
 from linkwork.step.terminal import KEYBOARD_SIGNALS, Terminal
 from linkwork.step.workspace import Workspace
@@ -32,7 +33,8 @@ def program_environment(
     passed = {
         name: value
         for name, value in environ.items()
-        if not name.startswith("LW_") and any(pattern.match(name) for pattern in patterns)
+        if not name.startswith("LW_") or name == "LW_CPUS"
+        if any(pattern.match(name) for pattern in patterns)
     }
     passed |= {
         "LW_TARGET_ID": step.target,
@@ -54,12 +56,14 @@ def supervise(
     command: Sequence[str],
     environment: Mapping[str, str],
     limits: ProgramSettings,
+    outdir: Path,
     streams: Sequence[int] = (),
 ) -> Ending:
     """`streams` take the place of the program's stdout and stderr."""
     # Orphans then become our children, so that none can outlive the program unseen.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    inherited = _children()  # such as the `tee` in `lw run x 2> >(tee log)`
+    # Such as the `tee` in `lw run x 2> >(tee log)`.
+    inherited = {each.root for each in find_leftovers()}
     with _signals_as_bytes() as signals:
         meter = Meter()
         try:
@@ -73,14 +77,20 @@ def supervise(
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
             )
         except (OSError, ValueError) as error:
-            is_absent = getattr(error, "errno", errno.ENOENT) == errno.ENOENT
-            return Ending(127 if is_absent else 126, Reason.NOT_STARTED)
+            cause = getattr(error, "errno", errno.ENOENT)
+            code = 127 if cause == errno.ENOENT else 126
+            return Ending(code, Reason.NOT_STARTED, is_too_long=cause == errno.E2BIG)
         supervision = _Supervision(program, limits, signals, meter)
         try:
-            ending, seconds = supervision.await_ending(), meter.seconds
+            ending, watch = supervision.await_ending(), Watch(outdir, limits.kill_after)
+            if ending.is_success:
+                ending = supervision.await_leftovers(watch, sparing=inherited) or ending
+            seconds = meter.seconds
         finally:
             supervision.kill_leftovers(sparing=inherited)
-        return meter.complete(ending, seconds)
+        if ending.is_success:
+            watch.note_kill()
+        return meter.complete(watch.failure or ending, seconds)
 
 
 @contextmanager
@@ -175,11 +185,25 @@ class _Supervision:
             elif child == self._terminal.witness:
                 self._note_witness_end(status)
 
+    def await_leftovers(self, watch: Watch, sparing: set[int]) -> Ending | None:
+        """Returns an ending if we are told to stop meanwhile."""
+        while not self._stop:
+            with suppress(ChildProcessError):
+                while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                    watch.note_end(ended[0], ended[1])
+                    self._meter.add(ended[2])
+            if not watch.is_worth_waiting(find_leftovers(sparing)):
+                break
+            self._forward(self._await_signals(SECONDS_BETWEEN_LOOKS))
+        return self._stop
+
     def kill_leftovers(self, sparing: set[int]) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._program, signal.SIGKILL)
         deadline = time.monotonic() + _SECONDS_FOR_LEFTOVERS
-        while (leftovers := _children() - sparing) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if not (leftovers := {each.root for each in find_leftovers(sparing)}):
+                return
             for child in leftovers:
                 with suppress(PermissionError):
                     os.kill(child, signal.SIGKILL)
@@ -189,16 +213,3 @@ class _Supervision:
                 self._meter.add(used)
             if not reaped:
                 self._await_signals(0.1)
-
-
-def _children() -> set[int]:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return set()
-    children = set()
-    for path in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):
-            if int((path / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                children.add(int(path.name))
-    return children

@@ -1,6 +1,7 @@
 """Documents as BSON, which both stores keep, and as plain JSON, which programs get."""
 
 import base64
+import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -74,7 +75,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, (dict, Mapping)):  # asking for a dict first is several times quicker
         return {key: item if type(item) is str else plain(item) for key, item in value.items()}
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return value if math.isfinite(value) else json.dumps(value)  # "NaN", "Infinity"
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return str(value)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from linkwork.api.engine import Choice, load_file, open_api, read_engine_settings
 from linkwork.artifacts.catalog import Unmatched
+from linkwork.artifacts.temporary import temporary_directory
 from linkwork.cli.progress import shown_progress
 from linkwork.cli.setup import settings
 from linkwork.core.errors import BadConfig, NotFound, Stopped
@@ -21,11 +22,12 @@ from linkwork.results.logs import first_failed_shard
 from linkwork.runners.kubernetes.recipes import program_in
 from linkwork.runners.local.docker import fetch_images
 from linkwork.runners.local.execution import Execution
+from linkwork.runners.local.machine import cards_here
 from linkwork.step import stages
 from linkwork.step.dependencies import check_dependencies, lacking_items
 from linkwork.step.ending import Reason
 from linkwork.step.splitting import count_shards
-from linkwork.step.workspace import temporary_directory, write_whole
+from linkwork.step.workspace import write_whole
 from linkwork.stores.connect import Stores, connect
 
 
@@ -54,6 +56,7 @@ def debug(
             replace(program, timeout=None),
             private,
             dict(os.environ),
+            cards=cards_here(os.environ)[: program.gpus] if program.gpus else (),
             kill_after=engine.kill_after,
             uses_docker=choice.docker,
         )

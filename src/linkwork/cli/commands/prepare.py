@@ -1,6 +1,7 @@
 """`lw prepare`: the init container."""
 
 import os
+from dataclasses import replace
 
 from linkwork.artifacts.removal import remove_tree
 from linkwork.cli.progress import shown_progress
@@ -22,8 +23,9 @@ from linkwork.step.control import Control
 from linkwork.step.keeper import Keeper
 from linkwork.step.log_files import LOG_DIRECTORY
 from linkwork.step.plan import PLAN_FILE, save_plan
-from linkwork.step.scratch import lay_out_scratch
-from linkwork.step.workspace import Workspace, make_directory
+from linkwork.step.reuse import take_over
+from linkwork.step.scratch import beside_outputs, lay_out_scratch
+from linkwork.step.workspace import Workspace, check_apart, make_directory
 from linkwork.stores.connect import connect
 
 
@@ -41,10 +43,14 @@ def prepare() -> None:
     (pod.state_dir / PLAN_FILE).unlink(missing_ok=True)
     control = Control(pod.control_dir)
     control.install(pod.wrapper)
+    check_apart(workspace.indir, workspace.outdir)
+    take_over(workspace.indir, "LW_INDIR")
+    take_over(workspace.outdir, "LW_OUTDIR", for_any_user=True)
     workspace.create(for_any_user=True)
+    given = beside_outputs(pod.outdir)
     if scratch:
         code = scratch.code.read_bytes() if scratch.code else None
-        lay_out_scratch(scratch.directory, code, workspace, for_any_user=True)
+        given |= lay_out_scratch(scratch.directory, code, workspace, for_any_user=True)
 
     attempt = stages.begin(step, stores)
     with (
@@ -53,7 +59,7 @@ def prepare() -> None:
         ) as journal,
         Keeper(attempt, journal, stores) as keeper,
     ):
-        plan = keeper.prepare(step, workspace)
+        plan = replace(keeper.prepare(step, workspace), given=tuple(given))
         save_plan(plan, pod.state_dir)
         if plan.is_held:
             control.skip_program()

@@ -19,7 +19,7 @@ from linkwork.step.ending import Ending
 from linkwork.step.keeper import Keeper, carry_on_through_sigterm
 from linkwork.step.log_files import LOG_DIRECTORY
 from linkwork.step.plan import load_plan
-from linkwork.step.scratch import check_out_link
+from linkwork.step.scratch import check_outputs_are_in_place
 from linkwork.step.stages import publish_outputs
 from linkwork.stores.connect import Stores, connect
 
@@ -51,8 +51,7 @@ def publish() -> None:
             raise Failure(
                 ending.message_for_a_file(scratch.directory) if scratch else ending.message
             )
-        if scratch:
-            check_out_link(scratch.directory, pod.outdir)
+        check_outputs_are_in_place(scratch.directory if scratch else None, pod.outdir, plan.given)
 
         carry_on_through_sigterm()
         journal.enter("publishing")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from linkwork.api.engine import load_file, own_image, read_image
+from linkwork.api.engine import load_file, own_image, read_image, tell_what_code_holds_back
 from linkwork.api.here import PIPELINE_FILE
 from linkwork.cli.setup import settings
 from linkwork.core.settings.fit import read_fit
@@ -15,5 +15,7 @@ from linkwork.runners.kubernetes.render import render as render_pipeline
 def render(file: Path | None) -> None:
     with settings() as read:
         image, fit = read_image(read), read_fit(read)
-    resources = render_pipeline(load_file(file or PIPELINE_FILE), own_image(image), fit)
+    pipeline = load_file(file or PIPELINE_FILE)
+    tell_what_code_holds_back(pipeline)
+    resources = render_pipeline(pipeline, own_image(image), fit)
     click.echo(as_yaml(resources), nl=False)

@@ -2,11 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from linkwork.api.here import store_settings_here
+from linkwork.artifacts.removal import remove_tree
+from linkwork.artifacts.temporary import (
+    abandoned,
+    full_tmpdir,
+    is_full,
+    temporary_directory,
+    temporary_root,
+)
 from linkwork.cli.progress import shown_progress
 from linkwork.cli.setup import settings
 from linkwork.core.errors import Stopped
@@ -17,9 +25,11 @@ from linkwork.core.text import quoted
 from linkwork.step.ending import Ending
 from linkwork.step.guardian import guarded
 from linkwork.step.in_process import perform_step
-from linkwork.step.log_files import capturing
+from linkwork.step.log_files import Segments, capturing
+from linkwork.step.reuse import using
+from linkwork.step.scratch import beside_outputs, check_outputs_are_in_place
 from linkwork.step.supervisor import program_environment, supervise
-from linkwork.step.workspace import Workspace, directory_or_temporary
+from linkwork.step.workspace import Workspace, check_apart
 from linkwork.stores.connect import connect
 
 
@@ -30,18 +40,25 @@ def run(command: Sequence[str]) -> None:
         chosen_outdir = read.optional("LW_OUTDIR", parse_path)
         store_settings = store_settings_here(read)
     stores = connect(store_settings)
+    check_apart(chosen_indir, chosen_outdir)
+    if not (chosen_indir and chosen_outdir):
+        for prefix in ("lw-in-", "lw-out-", "lw-log-"):
+            for left in abandoned(temporary_root(), prefix):
+                remove_tree(left)
 
-    with (
-        directory_or_temporary(chosen_indir, "in") as indir,
-        directory_or_temporary(chosen_outdir, "out") as outdir,
-    ):
+    with _directory(chosen_indir, "in") as indir, _directory(chosen_outdir, "out") as outdir:
         workspace = Workspace(indir, outdir)
         workspace.create(for_any_user=False)
+        environment = program_environment(step, program, workspace, os.environ)
         execution = _Execution(
-            command, program_environment(step, program, workspace, os.environ), program
+            command, environment, program, outdir, beside_outputs(outdir), not chosen_outdir
         )
         temporary = None if chosen_outdir else outdir
         perform_step(step, workspace, stores, shown_progress(), execution, temporary=temporary)
+
+
+def _directory(chosen: Path | None, role: str) -> AbstractContextManager[Path]:
+    return using(chosen, f"LW_{role.upper()}DIR") if chosen else temporary_directory(f"lw-{role}-")
 
 
 @dataclass(frozen=True)
@@ -49,11 +66,20 @@ class _Execution:
     command: Sequence[str]
     environment: Variables
     limits: ProgramSettings
+    outdir: Path
+    given: set[str]
+    is_temporary: bool
 
     def run(self, variables: Variables, log: Path | None) -> Ending:
-        with guarded(), capturing(log, passes_on=True) if log else nullcontext(()) as streams:
-            return supervise(self.command, {**self.environment, **variables}, self.limits, streams)
+        environment = {**self.environment, **variables}
+        secrets = [os.environ.get(name, "") for name in self.limits.secrets]
+        kept = Segments(log) if log else None
+        copying = capturing(kept, secrets, passes_on=True) if log or secrets else nullcontext(())
+        with guarded(), copying as streams:
+            return supervise(self.command, environment, self.limits, self.outdir, streams)
 
-    def check(self, ending: Ending, log: Path | None) -> None:
+    def check(self, ending: Ending) -> None:
         if not ending.is_success:
-            raise Stopped(f"{quoted(self.command[0])}: {ending.message}", ending.code)
+            hint = f" {full_tmpdir()}" if self.is_temporary and is_full(self.outdir) else ""
+            raise Stopped(f"{quoted(self.command[0])}: {ending.message}{hint}", ending.code)
+        check_outputs_are_in_place(None, self.outdir, self.given)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
+from linkwork.artifacts.temporary import temporary_root
 from linkwork.cli.setup import open_stores
 from linkwork.core.text import printable
 from linkwork.results.cells import cell_text, csv_line
@@ -19,7 +20,7 @@ _WIDEST_PADDING = 60
 def table(work: str, pattern: str, form: str) -> None:
     columns = Columns()
     # The header is known only after the last row, and the rows may not fit in memory.
-    with tempfile.TemporaryFile("w+") as spool:
+    with tempfile.TemporaryFile("w+", dir=temporary_root()) as spool:
         for row in rows_of(work, pattern, Ledger(open_stores())):
             columns.learn(row)
             print(json.dumps(row), file=spool)

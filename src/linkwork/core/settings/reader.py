@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
@@ -16,7 +16,7 @@ KNOWN = [
     f"LW_{name}"
     for names in (
         "TARGET_ID WORK_NAME WORK_VERSION DEPENDS INDIR OUTDIR OUTPUTS SHARDS SPLIT",
-        "GATHER MATRIX ENV KEEP_LOGS CHECKPOINT CHECKPOINT_DIR",
+        "GATHER MATRIX ENV KEEP_LOGS CHECKPOINT CHECKPOINT_DIR SHARD_INDEX CPUS SECRETS KEEP_ENV",
         "PASS_ENV TIMEOUT KILL_AFTER START_TIMEOUT RETRY_FOR CONTROL_DIR STATE_DIR WRAPPER",
         "LOCAL MONGODB_URI MONGODB_DATABASE MONGODB_COLLECTION MONGODB_JOURNAL",
         "S3_ACCESS_KEY S3_SECRET_KEY S3_SESSION_TOKEN S3_AUTH S3_BUCKET S3_REGION",
@@ -34,6 +34,7 @@ _INJECTED_FOR_A_SERVICE = re.compile(
 )
 _DURATION = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) *([smhd]?)", re.IGNORECASE | re.ASCII)
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmgt])(i)?)?b?", re.IGNORECASE | re.ASCII)
+_NEAR = 0.8  # of difflib's ratio: one wrong letter in five
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_SECONDS = 3650 * 86400
 
@@ -86,6 +87,32 @@ def unknown_names(environ: Mapping[str, str], prefix: str = "LW_") -> Iterator[t
         is_known = name in KNOWN or name.startswith(DEPENDS_PREFIX)
         if name.startswith(prefix) and not is_known and not _INJECTED_FOR_A_SERVICE.search(name):
             yield name, difflib.get_close_matches(name.upper(), KNOWN, n=1, cutoff=0)[0]
+
+
+def is_near_miss(name: str, known: str) -> bool:
+    """Whether the name is most likely a misspelling, and not something of another program's."""
+    return difflib.SequenceMatcher(None, name.lower(), known.lower()).ratio() >= _NEAR
+
+
+def misspelt_names(environ: Mapping[str, str]) -> dict[str, str]:
+    """Those of the unknown names that are near misses, each with the setting that it misses."""
+    misspelt = {}
+    for name, nearest in unknown_names(environ):
+        bare = name.removeprefix("LW_")
+        head, _, work = bare.partition("_")
+        if work and is_near_miss(head, "DEPENDS"):
+            misspelt[name] = DEPENDS_PREFIX + work
+        elif environ[name].strip() and is_near_miss(bare, nearest.removeprefix("LW_")):
+            misspelt[name] = nearest
+    return misspelt
+
+
+def refuse_misspelt(read: Reader) -> Collection[str]:
+    """To pass over LW_OUTPUT or LW_DEPEND would make a result that lacks something."""
+    misspelt = misspelt_names(read.environ)
+    for name, meant in misspelt.items():
+        read.refuse(f"{name} is not a setting (did you mean {meant}?)")
+    return misspelt
 
 
 def parse_duration(text: str) -> float:

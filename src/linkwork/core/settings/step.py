@@ -47,6 +47,7 @@ class ProgramSettings:
     pass_env: tuple[str, ...]
     timeout: float | None
     kill_after: float
+    secrets: tuple[str, ...] = ()  # the names of variables whose values its output must not show
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def read_program_settings(read: Reader) -> ProgramSettings:
         pass_env=read.default("LW_PASS_ENV", _parse_variable_names, ()),
         timeout=read.optional("LW_TIMEOUT", parse_duration) or None,
         kill_after=read_kill_after(read),
+        secrets=read.default("LW_SECRETS", _parse_variable_names, ()),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from linkwork.core.model import Dependency, Gather, Variables
-from linkwork.core.names import parse_target, parse_version, parse_work
+from linkwork.core.names import check_item, parse_target, parse_version, parse_work
 from linkwork.core.settings.reader import DEPENDS_PREFIX, Reader, integer, parse_list
 from linkwork.core.text import printable, quoted
 from linkwork.core.variables import MOST_SHARDS, Matrix, parse_variable_name, works_referred_to
@@ -126,7 +126,7 @@ def _read_gathers(read: Reader) -> tuple[Gather, ...]:
         work, _, pattern = head.partition("@")
         try:
             pattern = unquote(pattern.strip(), errors="strict")
-            gathers.append(parse_gather(work.strip(), pattern, parse_list(items)))
+            gathers.append(parse_gather(work.strip(), pattern, _parse_items(items)))
         except ValueError as error:
             read.refuse(
                 f"LW_GATHER line {quoted(line)}: {error}, in the form work@pattern[=list], "
@@ -242,7 +242,17 @@ def _parse_dependency(line: str) -> Dependency:
         raise ValueError(
             f"the {part} {error}, in the form work[:version][@target][=item;item], one a line"
         ) from None
-    return Dependency(work, wanted, other, parse_list(items))
+    return Dependency(work, wanted, other, _parse_items(items))
+
+
+def _parse_items(text: str) -> tuple[str, ...]:
+    items = parse_list(text)
+    for item in items:
+        try:
+            check_item(item)
+        except ValueError as error:
+            raise ValueError(f"the item {quoted(item)} {error}") from None
+    return items
 
 
 def dependency_line(dependency: Dependency) -> str:

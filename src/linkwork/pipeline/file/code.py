@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from linkwork.core.text import quoted, size_text
+from linkwork.core.text import listing, quoted, size_text
 from linkwork.pipeline.definition import Code
+from linkwork.pipeline.file.sieve import WHY_HELD_BACK, Sieve, is_never_code
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -43,17 +44,18 @@ def parse_code_path(text: str) -> str:
             "must be a path beside the pipeline file, without a leading / or `..`. "
             "For what lies elsewhere, make a link to it"
         )
-    for part in filter(_is_left_out, path.parts):
+    for part in filter(is_never_code, path.parts):
         raise ValueError(
-            f"cannot include {quoted(part)}: __pycache__ and names that start with a dot are "
-            "always left out, as they hold caches, history and credentials. Rename it"
+            f"cannot include {quoted(part)}: history and caches are always left out. Rename it"
         )
     return str(path)
 
 
 def pack_code(directory: Path, paths: Iterable[str]) -> Code:
     """`paths` come from `parse_code_path`."""
-    files = _find_files(directory, paths)
+    files, held_back = _find_files(directory, paths)
+    if held_back and not files:
+        raise BadCode(f"holds only {listing(held_back)}. {WHY_HELD_BACK}")
     if not files:
         raise BadCode("holds no files. Name some, or remove it")
     digest = hashlib.sha256()
@@ -71,21 +73,25 @@ def pack_code(directory: Path, paths: Iterable[str]) -> Code:
                     tar.addfile(member, _Observed(source.read, digest.update))
             except OSError as error:
                 raise _unreadable(directory, name, error) from None
-    return Code(digest.hexdigest()[:32], archive.getvalue())
+    return Code(digest.hexdigest()[:32], archive.getvalue(), tuple(sorted(held_back)))
 
 
-def _is_left_out(name: str) -> bool:
-    return name.startswith(".") or name == "__pycache__"
-
-
-def _find_files(directory: Path, paths: Iterable[str]) -> dict[str, _File]:
+def _find_files(directory: Path, paths: Iterable[str]) -> tuple[dict[str, _File], set[str]]:
+    """The files to pack, and what was held back."""
     files: dict[str, _File] = {}
     directories: set[str] = set()
+    held_back: set[str] = set()
     size = 0
-    unvisited: list[tuple[str, tuple[_Identity, ...]]] = [(path, ()) for path in sorted(paths)]
+    # The deepest first, so that a directory that is named is not also met within another.
+    unvisited: list[tuple[str, tuple[_Identity, ...], Sieve | None]] = [
+        (path, (), None) for path in sorted(paths, key=lambda path: (path != ".", path))
+    ]
     while unvisited:
-        name, parents = unvisited.pop()
+        name, parents, sieve = unvisited.pop()
         if name in files or name in directories:
+            continue
+        if sieve and sieve.holds_back(directory / name):
+            held_back.add(name)
             continue
         if (top := name.partition("/")[0]) in _LINKS_OF_A_PROGRAM:
             raise BadCode(
@@ -101,10 +107,11 @@ def _find_files(directory: Path, paths: Iterable[str]) -> dict[str, _File]:
             if (identity := (status.st_dev, status.st_ino)) in parents:
                 raise BadCode(f"includes {quoted(name)}, where links form a cycle. Remove the link")
             directories.add(name)
+            inner = sieve.within(directory / name) if sieve else Sieve.of_named(directory / name)
             unvisited += [
-                (f"{name}/{child}".removeprefix("./"), (*parents, identity))
+                (f"{name}/{child}".removeprefix("./"), (*parents, identity), inner)
                 for child in sorted(children)
-                if not _is_left_out(child)
+                if not is_never_code(child)
             ]
         elif stat.S_ISREG(status.st_mode):
             files[name] = _File(status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644)
@@ -119,7 +126,7 @@ def _find_files(directory: Path, paths: Iterable[str]) -> dict[str, _File]:
                 f"holds more than {MOST_FILES:,} {kind}, some of them in {quoted(top)}. "
                 f"{_DATA_ADVICE}"
             )
-    return files
+    return files, held_back
 
 
 def _unreadable(directory: Path, name: str, error: OSError) -> BadCode:

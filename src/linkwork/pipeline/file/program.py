@@ -4,27 +4,21 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from decimal import Decimal
 
 from linkwork.core.settings.reader import integer, matching, parse_duration
-from linkwork.core.text import quoted
+from linkwork.core.text import quoted, size_text
 from linkwork.core.variables import parse_variable_name
 from linkwork.pipeline.definition import Program
 from linkwork.pipeline.file.nodes import Value
 from linkwork.pipeline.file.pod import read_pod
 from linkwork.pipeline.pods import merge_pods
+from linkwork.pipeline.quantities import amount_of
+from linkwork.pipeline.script import command_of
 
 MOST_RETRIES = 100
 _STANDARD_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-[0-9]+[KMG]i")
 _DEVICE = re.compile(r"[a-z0-9][a-z0-9.-]*/[A-Za-z0-9][A-Za-z0-9_.-]*")
-_QUANTITY = re.compile(
-    r"((?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20}))([eE][+-]?[0-9]{1,2}|[KMGTPE]i|[mkMGTPE]|)"
-)
-_FACTORS = {
-    "m": Decimal("0.001"),
-    **{unit: Decimal(1000**power) for power, unit in enumerate("kMGTPE", 1)},
-    **{f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)},
-}
+_LONGEST_ARGUMENT = 127 * 2**10  # the kernel's 128 KiB, less room for what we add
 _parse_image = matching(r"\S+", "must be an image's name, without spaces, such as python:3.13")
 
 
@@ -37,14 +31,24 @@ def read_command(run: Value) -> tuple[str, ...]:
     words = [word.text() for word in run.as_list()]
     if not words or not words[0].strip():
         raise run.mistake("names no program. Give a script, or a list of program and arguments")
+    for word in words:
+        _check_length(run, word)
     if run.is_text:
-        return ("/bin/sh", "-ec", words[0])  # by its path, since `env` may set any PATH
+        return command_of(words[0])
     if re.match(r"[^/]*\s", words[0]):
         raise run.mistake(
             f"is a list, so {quoted(words[0][:80])} would be the name of its program. "
             "Give each argument an item of its own, or write a script under `run: |`"
         )
     return tuple(words)
+
+
+def _check_length(value: Value, text: str) -> None:
+    if (size := len(text.encode(errors="replace"))) > _LONGEST_ARGUMENT:
+        raise value.mistake(
+            f"holds a text of {size_text(size)}, but the limit is 127 KiB, since Linux starts no "
+            "program with a longer argument or variable. Put it in a file, and name that in `code`"
+        )
 
 
 def apply_fields(base: Program, fields: Mapping[str, Value]) -> Program:
@@ -64,8 +68,7 @@ def apply_fields(base: Program, fields: Mapping[str, Value]) -> Program:
     if retries := fields.get("retries"):
         program = replace(program, retries=retries.parsed(integer(0, MOST_RETRIES)))
     if resources := fields.get("resources"):
-        amounts = _read_resources(resources, base.resources)
-        program = replace(program, resources=amounts, cores=_amount(amounts.get("cpu", "1")))
+        program = replace(program, resources=_read_resources(resources, base.resources))
     if pod := fields.get("pod"):
         program = replace(program, pod=merge_pods(base.pod, read_pod(pod)))
     both = [name for name in program.secrets if name in program.env]
@@ -81,6 +84,7 @@ def _read_env(env: Value, inherited: Mapping[str, str]) -> dict[str, str]:
         if value.is_omitted:
             variables.pop(name, None)
         else:
+            _check_length(value, value.text())
             variables[name] = value.text()
     return variables
 
@@ -112,21 +116,14 @@ def _read_resources(resources: Value, inherited: Mapping[str, str]) -> dict[str,
     return amounts
 
 
-def _amount(text: str) -> float:
-    """What a Kubernetes quantity stands for. Other text is NaN, which fails every comparison."""
-    if not (match := _QUANTITY.fullmatch(text)):
-        return math.nan
-    return float(Decimal(match[1]) * _FACTORS[match[2]] if match[2] in _FACTORS else text)
-
-
 def _parse_cpu(text: str) -> str:
-    if not _amount(text) > 0:
+    if not amount_of(text) > 0:
         raise ValueError("must be a number of cores above 0, such as 2, 0.5 or 500m")
     return text
 
 
 def _parse_bytes(text: str) -> str:
-    if math.isnan(_amount(text)):
+    if math.isnan(amount_of(text)):
         raise ValueError("must be a Kubernetes quantity, such as 512Mi, 16Gi or 2G")
     if text.endswith("m"):
         raise ValueError(f"means thousandths of a byte to Kubernetes: write {text[:-1]}Mi")
@@ -134,6 +131,6 @@ def _parse_bytes(text: str) -> str:
 
 
 def _parse_devices(text: str) -> str:
-    if not _amount(text).is_integer():
+    if not amount_of(text).is_integer():
         raise ValueError("must be a whole number, such as 1")
     return text

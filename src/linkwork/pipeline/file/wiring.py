@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from linkwork.core.model import Dependency, Gather
-from linkwork.core.names import parse_target, parse_work
+from linkwork.core.names import check_item, parse_target, parse_work
 from linkwork.core.settings.reader import integer
 from linkwork.core.settings.wiring import (
     AUTO,
@@ -130,7 +130,7 @@ def _parse_item(text: str) -> str:
         raise ValueError("has an empty item. Remove it")
     if text != text.strip():
         raise ValueError("cannot start or end with a space. Remove it, or put * in its place")
-    return text
+    return check_item(text)
 
 
 def _parse_output(text: str) -> str:

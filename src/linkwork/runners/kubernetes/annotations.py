@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.settings.reader import Reader
+from linkwork.core.settings.reader import Reader, is_near_miss
 from linkwork.core.settings.step import read_program_settings, read_step_settings
 from linkwork.core.settings.wiring import is_auto, read_wiring
 from linkwork.pipeline.definition import Resource
@@ -63,3 +63,10 @@ def misspelt(pod: Resource) -> Iterator[tuple[str, str]]:
     for key in annotations_of(pod):
         if key.lower().startswith("linkwork") and key not in _KNOWN:
             yield key, get_close_matches(key.lower(), _KNOWN, n=1, cutoff=0)[0]
+
+
+def check_spelling(pod: Resource) -> None:
+    """To pass over linkwork/output or linkwork/depend would make a result that lacks something."""
+    for key, nearest in misspelt(pod):
+        if is_near_miss(key[len("linkwork/") :], nearest.removeprefix("linkwork/")):
+            raise Unfit(f"metadata.annotations.{key}", f"unknown. Did you mean {nearest}?")

@@ -9,7 +9,7 @@ from typing import Literal
 from linkwork.core.errors import BadConfig, Failure, Unavailable
 from linkwork.core.findings import Finding
 from linkwork.core.settings.fit import NO_FIT, Fit
-from linkwork.core.settings.reader import Reader, unknown_names
+from linkwork.core.settings.reader import Reader, misspelt_names, unknown_names
 from linkwork.core.settings.stores import read_store_settings
 from linkwork.runners.kubernetes.api import Api, Forbidden
 from linkwork.runners.kubernetes.quotas import quota_findings
@@ -69,8 +69,10 @@ def _settings(api: Api) -> Iterator[Finding]:
             environ[name] = (
                 base64.b64decode(value).decode(errors="replace") if is_encoded else value
             )
+    misspelt = misspelt_names(environ)
     for name, nearest in unknown_names(environ):
-        yield Finding(name, "warning", f"is not a setting. Did you mean {nearest}?")
+        text = f"is not a setting. Did you mean {misspelt.get(name, nearest)}?"
+        yield Finding(name, "failed" if name in misspelt else "warning", text)
     if len(unread) < 2:
         yield _judged(environ, unread)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from linkwork.core.errors import BadConfig, Failure
 from linkwork.core.settings.fit import NO_FIT, Fit
+from linkwork.core.settings.reader import parse_list
 from linkwork.core.text import listing, quoted
 from linkwork.pipeline.definition import Resource
 
@@ -12,6 +13,8 @@ MAIN, PREPARE, PUBLISH = "main", "lw-prepare", "lw-publish"
 WRAPPER = "/lw/control/lw-wrap"
 USER_ID = 65532
 CONTAINER_ANNOTATION = "linkwork/container"
+# EKS gives the role of a pod's service account to all of its containers but those named here.
+WITHOUT_ROLE_ANNOTATION = "eks.amazonaws.com/skip-containers"
 _REQUESTED_MILLICORES = 100
 
 # The settings that the pod's annotations give, in the order of the init container's env.
@@ -75,6 +78,7 @@ def inject(pod_template: Resource, image: str, fit: Fit = NO_FIT) -> Resource:
             "a step needs a container with a command. Write it as a list.",
         )
     injected = _lay_over(copy.deepcopy(pod_template), _additions(name, image, fit))
+    annotations_of(injected).setdefault(WITHOUT_ROLE_ANNOTATION, name)
     if command[0] != WRAPPER:
         injected["spec"]["containers"][0]["command"] = [WRAPPER, *command]
     put_prepare_last(injected)
@@ -84,6 +88,19 @@ def inject(pod_template: Resource, image: str, fit: Fit = NO_FIT) -> Resource:
 def put_prepare_last(pod_template: Resource) -> None:
     """So that the user's own init containers, such as a mesh proxy, are up before it."""
     pod_template["spec"]["initContainers"].sort(key=lambda each: each["name"] == PREPARE)
+
+
+def name_secrets(pod_template: Resource) -> None:
+    """Lists in LW_SECRETS the program's variables that come from a Secret, for the wrapper."""
+    env = program_of(pod_template).get("env") or []
+    names = [each["name"] for each in env if (each.get("valueFrom") or {}).get("secretKeyRef")]
+    if not names:
+        return
+    if not (setting := next((each for each in env if each["name"] == "LW_SECRETS"), None)):
+        env.append(setting := {"name": "LW_SECRETS"})
+    if "valueFrom" not in setting:
+        listed = parse_list(setting.get("value") or "")
+        setting["value"] = ";".join(dict.fromkeys([*listed, *names]))
 
 
 def annotations_of(pod_template: Resource) -> dict[str, str]:
@@ -178,7 +195,7 @@ def _additions(program: str, image: str, fit: Fit) -> Resource:
     main = {
         "name": program,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "env": _env(*_SETTINGS_OF_MAIN, "LW_INDIR", "LW_OUTDIR"),
+        "env": _env(*_SETTINGS_OF_MAIN, "LW_INDIR", "LW_OUTDIR", "LW_KEEP_ENV"),
         "volumeMounts": mounts("in", "out", "control"),
     }
     prepare = _own_container(PREPARE, "prepare", image, fit) | {
@@ -238,7 +255,7 @@ def _own_container(name: str, command: str, image: str, fit: Fit) -> Resource:
 
 
 def _env(*names: str) -> list[Resource]:
-    values = {"LW_INDIR": "/lw/in", "LW_OUTDIR": "/lw/out"}
+    values = {"LW_INDIR": "/lw/in", "LW_OUTDIR": "/lw/out", "LW_KEEP_ENV": "true"}
     fields = {name: f"metadata.annotations['{key}']" for name, key in ANNOTATION_OF.items()}
     fields["LW_POD_NAME"] = "metadata.name"
     return [

@@ -12,6 +12,7 @@ from linkwork.core.text import iso_time
 from linkwork.pipeline.definition import Resource
 from linkwork.pipeline.runner import Run, RunStatus
 from linkwork.results.answers import Key
+from linkwork.runners.kubernetes.inject import name_secrets
 
 SELECTOR = "linkwork/run"
 _KEPT_SECONDS = 86400
@@ -28,6 +29,7 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
     pod["metadata"]["labels"] = (pod["metadata"].get("labels") or {}) | labels
     # The downward API hands an annotation over as it is: no shell, and no $(VAR) expansion.
     pod["metadata"]["annotations"]["linkwork/target"] = run.target
+    name_secrets(pod)
     for container in pod["spec"].get("initContainers", ()):
         if container["name"] == "lw-prepare":
             container.setdefault("env", []).append(

@@ -8,21 +8,25 @@ from linkwork.core.errors import BadConfig, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.names import wildcard
 from linkwork.core.settings.fit import Fit
-from linkwork.core.settings.reader import parse_list
 from linkwork.core.text import listing, quoted
 from linkwork.pipeline.definition import Resource
-from linkwork.runners.kubernetes.annotations import check_types, check_values, misspelt
+from linkwork.runners.kubernetes.annotations import (
+    check_spelling,
+    check_types,
+    check_values,
+    misspelt,
+)
 from linkwork.runners.kubernetes.documents import edited, is_text
 from linkwork.runners.kubernetes.inject import (
     PUBLISH,
     WRAPPER,
     Unfit,
-    annotations_of,
     check_step,
     inject,
+    name_secrets,
     program_of,
 )
-from linkwork.runners.kubernetes.recipes import escaped
+from linkwork.runners.kubernetes.recipes import escaped, passed_names
 
 if TYPE_CHECKING:
     from linkwork.runners.kubernetes.registry import Startup
@@ -83,6 +87,7 @@ class Injector:
     def _step(self, original: Resource, subject: str) -> Resource:
         pod = copy.deepcopy(original)
         check_types(pod)
+        check_spelling(pod)
         for key, nearest in misspelt(pod):
             _warn(f"{subject}: the annotation {quoted(key)} is ignored. Did you mean {nearest}?")
         check_step(pod)  # before the registry is asked
@@ -91,6 +96,7 @@ class Injector:
         if not program.get("command"):
             self._spell_out_command(pod, program)
         step = inject(pod, self._image, self._fit)
+        name_secrets(step)
         _warn_of_other_containers(pod, program, subject)
         _warn_of_lost_variables(pod, program, subject)
         return step
@@ -137,7 +143,7 @@ def _warn_of_other_containers(pod: Resource, program: Resource, subject: str) ->
 
 
 def _warn_of_lost_variables(pod: Resource, program: Resource, subject: str) -> None:
-    passed = parse_list(annotations_of(pod).get("linkwork/pass-env") or "")
+    passed = passed_names(pod)
     variables = program.get("env") or ()
     words = [*program["command"], *(program.get("args") or ())]
     # Kubernetes itself puts a variable into these, so it has a use without reaching the program.
@@ -148,12 +154,10 @@ def _warn_of_lost_variables(pod: Resource, program: Resource, subject: str) -> N
         if not name.startswith("LW_") and f"$({name})" not in expanded.replace("$$", "")
         if not any(wildcard(pattern).match(name) for pattern in passed)
     }
-    if program.get("envFrom") and not passed:
-        lost.add("what envFrom gives")
     if lost:
         _warn(
             f"{subject}: the program in {quoted(program['name'])} will not get {listing(lost)}. "
-            "List the names that it needs in the annotation linkwork/pass-env."
+            "Add the names that it needs to the annotation linkwork/pass-env, or remove that."
         )
 
 

@@ -1,7 +1,7 @@
 """Reads what counts for a recipe from a pod template's actual main container and volumes.
 
-A rendered template must give the recipe of its file, of which `pod`, USER and HOME are no part.
-So rendering lists those in an annotation, and they are left out here.
+A rendered template must give the recipe of its file, of which `pod` and the variables that Linkwork
+adds are no part. So rendering lists those in an annotation, and they are left out here.
 """
 
 import json
@@ -20,8 +20,12 @@ from linkwork.runners.kubernetes.inject import WRAPPER, annotations_of, program_
 EXEMPTIONS_ANNOTATION = "linkwork/not-in-recipe"
 SECRET_NAME = "linkwork-secrets"
 CODE_VOLUME = "lw-code"
+TMPDIR = "/lw/tmp"
 
-_OWN_VOLUMES = {"lw-in", "lw-out", "lw-control", "lw-state", "lw-work", "lw-home", CODE_VOLUME}
+_OWN_VOLUMES = {
+    *("lw-in", "lw-out", "lw-control", "lw-state"),
+    *("lw-work", "lw-home", "lw-tmp", "lw-shm", CODE_VOLUME),
+}
 _CODE_DIGEST = re.compile(r".*-([0-9a-f]{32})")  # Kustomize may add a prefix and a suffix
 # What the API server fills in or drops, which must count the same whether it is there or not.
 _DEFAULTS: Resource = {
@@ -180,11 +184,16 @@ def _without_defaults(value: Any) -> Any:
     return value
 
 
+def passed_names(pod_template: Resource) -> tuple[str, ...]:
+    """Patterns for the container's variables that reach its program."""
+    return parse_list(annotations_of(pod_template).get("linkwork/pass-env") or "") or ("*",)
+
+
 def program_in(pod_template: Resource) -> Program:
     """As much of a template's program as can be had outside the cluster."""
     main, annotations = program_of(pod_template), annotations_of(pod_template)
     plain = (each for each in _variables(main) if "valueFrom" not in each)
-    passed = [wildcard(name) for name in parse_list(annotations.get("linkwork/pass-env", ""))]
+    passed = [wildcard(name) for name in passed_names(pod_template)]
     with Reader({"LW_CHECKPOINT": annotations.get("linkwork/checkpoint", "")}) as read:
         interval = read.optional("LW_CHECKPOINT", parse_duration)
     return Program(
@@ -194,6 +203,7 @@ def program_in(pod_template: Resource) -> Program:
             each["name"]: _unescaped(each.get("value") or "")
             for each in plain
             if any(pattern.match(each["name"]) for pattern in passed)
+            if (each["name"], each.get("value")) != ("TMPDIR", TMPDIR)  # which only a pod has
         },
         checkpoint=interval,
     )

@@ -27,6 +27,7 @@ from linkwork.runners.kubernetes.inject import (
     cpu_quantity,
     inject,
     mounts,
+    name_secrets,
     own_user,
     put_prepare_last,
 )
@@ -34,6 +35,7 @@ from linkwork.runners.kubernetes.recipes import (
     CODE_VOLUME,
     EXEMPTIONS_ANNOTATION,
     SECRET_NAME,
+    TMPDIR,
     escaped,
     exemptions_for,
     ingredients_of,
@@ -177,13 +179,18 @@ def _pod_template(definition: Definition, code_map: str | None, fit: Fit) -> Res
     # The sidecar checks that the program has left the link `out` in place.
     publish = copy.deepcopy(prepare) | {"name": PUBLISH}
     publish["volumeMounts"] = mounts("work", readOnly=True)
+    shared_memory = str(program.shared_memory)
     spec: Resource = {
         "restartPolicy": "Never",
         "enableServiceLinks": False,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "initContainers": [prepare],
         "containers": [_main(program, is_root), publish],
-        "volumes": [{"name": "lw-work", "emptyDir": {}}],
+        "volumes": [
+            {"name": "lw-work", "emptyDir": {}},
+            {"name": "lw-tmp", "emptyDir": {}},
+            {"name": "lw-shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}},
+        ],
     }
     if not is_root:
         # On the pod, so that another user in `pod` wins at either level.
@@ -211,9 +218,8 @@ def _annotations(definition: Definition) -> dict[str, str]:
 
 def _main(program: Program, is_root: bool) -> Resource:
     identity = {} if is_root else {"USER": "linkwork", "HOME": "/lw/home"}
-    env: dict[str, Resource] = {
-        name: {"value": escaped(value)} for name, value in {**identity, **program.env}.items()
-    }
+    plain = {**identity, **program.thread_variables, "TMPDIR": TMPDIR, **program.env}
+    env: dict[str, Resource] = {name: {"value": escaped(value)} for name, value in plain.items()}
     for name in program.secrets:
         env[name] = {"valueFrom": {"secretKeyRef": {"name": SECRET_NAME, "key": name}}}
     main: Resource = {
@@ -222,7 +228,7 @@ def _main(program: Program, is_root: bool) -> Resource:
         "command": [escaped(word) for word in program.command],
         "workingDir": "/lw/work",
         "env": [{"name": name, **source} for name, source in env.items()],
-        "volumeMounts": mounts("work"),
+        "volumeMounts": [*mounts("work", "tmp"), {"name": "lw-shm", "mountPath": "/dev/shm"}],
     }
     if program.resources:
         main["resources"] = {"requests": dict(program.resources)}
@@ -254,6 +260,7 @@ def _with_pod(work: str, program: Program, plain: Resource) -> Resource:
         annotations_of(each)[EXEMPTIONS_ANNOTATION] = exemptions_for(each, program.env)
     _refuse_changes(work, _recipe_parts(plain), _recipe_parts(merged))
     put_prepare_last(merged)
+    name_secrets(merged)
     return merged
 
 

@@ -11,7 +11,14 @@ from linkwork.core.settings.reader import Reader
 from linkwork.core.settings.wiring import Wiring, read_wiring
 from linkwork.core.text import quoted
 from linkwork.pipeline.definition import Definition, Pipeline, Resource, recipe_of
-from linkwork.runners.kubernetes.inject import ANNOTATION_OF, PUBLISH, annotations_of, container_of
+from linkwork.runners.kubernetes.annotations import check_spelling
+from linkwork.runners.kubernetes.inject import (
+    ANNOTATION_OF,
+    PUBLISH,
+    Unfit,
+    annotations_of,
+    container_of,
+)
 from linkwork.runners.kubernetes.recipes import ingredients_of
 
 TEMPLATE_SELECTOR = "linkwork/template=true"
@@ -52,6 +59,10 @@ def _parse(job_template: Resource) -> Definition:
         raise BadConfig(
             'no sidecar. Label it linkwork/inject: "true", and use the Component or lw inject.'
         )
+    try:
+        check_spelling(pod_template)
+    except Unfit as error:
+        raise BadConfig(f"{error.field}: {error}") from None
     annotations = annotations_of(pod_template)
     with Reader({name: annotations.get(key, "") for name, key in ANNOTATION_OF.items()}) as read:
         work = read.required("LW_WORK_NAME", parse_work)

@@ -1,33 +1,53 @@
 """Runs the program of a pipeline file's work on this machine, directly or in its image."""
 
+import errno
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
+from linkwork.artifacts.removal import remove_tree
+from linkwork.artifacts.temporary import full_tmpdir, is_full
 from linkwork.core.errors import Stopped
-from linkwork.core.log import logger
 from linkwork.core.model import Usage, Variables
 from linkwork.core.settings.step import ProgramSettings, StepSettings
-from linkwork.core.text import listing, quoted, with_output
+from linkwork.core.text import quoted, with_output
 from linkwork.pipeline.definition import Program
-from linkwork.runners.local.docker import docker_command, remove_container
-from linkwork.runners.local.output import Mask, shown_end
+from linkwork.pipeline.script import script_in
+from linkwork.runners.local.docker import (
+    awaiting_leftovers,
+    docker_command,
+    left_running,
+    remove_container,
+)
 from linkwork.step.checkpoints import share_checkpoint
 from linkwork.step.ending import Ending, Reason
-from linkwork.step.log_files import capturing
-from linkwork.step.scratch import check_out_link, files_in, lay_out_scratch
+from linkwork.step.log_files import Segments, capturing
+from linkwork.step.scratch import beside_outputs, check_outputs_are_in_place, lay_out_scratch
 from linkwork.step.supervisor import program_environment, supervise
 from linkwork.step.workspace import Workspace, make_directory
 
+# What it takes to find programs and libraries. Any other variable could change a result unseen.
+_FROM_THE_CALLER = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH"),
+    *("CONDA_PREFIX", "VIRTUAL_ENV", "SSL_CERT_FILE"),
+)
+_THE_SAME_FOR_ALL = {"LANG": "C.UTF-8", "TZ": "UTC"}
+
 
 class ProgramFailed(Stopped):
-    def __init__(self, ending: Ending, program: str, scratch: Path, output: str) -> None:
+    def __init__(self, ending: Ending, command: Sequence[str], scratch: Path, output: str) -> None:
         message = ending.message_for_a_file(scratch)
         # A shell names the command that it could not start, in the output.
-        if ending.is_failure_to_start and program != "/bin/sh":
-            message = f"{quoted(program)}: {message}"
+        if ending.is_failure_to_start and script_in(command) is None:
+            message = f"{quoted(command[0])}: {message}"
+        # Many programs remove their half-written file, and the disk then has room again.
+        if is_full(scratch):
+            message += f" {full_tmpdir()}"
+        elif os.strerror(errno.ENOSPC) in output:
+            message += f" If it was writing into out/ or $TMPDIR, then {full_tmpdir()}"
         super().__init__(with_output(message, output), ending.code)
         self.ending = ending
 
@@ -42,72 +62,88 @@ class Execution:
         private: Path,
         environ: Mapping[str, str],
         *,
+        cards: Sequence[str],
         kill_after: float,
         uses_docker: bool,
         on_start: Callable[[], None] | None = None,
     ) -> None:
-        self._on_start = on_start
+        self._on_start, self._cards, self._output = on_start, cards, ""
         self._step, self._program, self._environ = step, program, environ
         self._root, self._uses_docker = private / "lw", uses_docker
-        self._limits = ProgramSettings(("*",), program.timeout, kill_after)
-        self.scratch = self._root / "work"
+        self._limits = ProgramSettings((), program.timeout, kill_after)
+        self._secrets = {name: environ[name] for name in program.secrets if name in environ}
+        self.scratch, self._tmp = self._root / "work", self._root / "tmp"
         self.workspace = Workspace(
             self._root / "in", self._root / "out", self._root if uses_docker else None
         )
         self.workspace.create(for_any_user=uses_docker)
-        self.mask = Mask(environ.get(name, "") for name in program.secrets)
+        for name in ("tmp", "home", "control") if uses_docker else ("tmp",):
+            make_directory(self._root / name, "TMPDIR", for_any_user=uses_docker)
         code = program.code.archive if program.code else None
-        self._code = lay_out_scratch(self.scratch, code, self.workspace, for_any_user=uses_docker)
+        self._given = lay_out_scratch(self.scratch, code, self.workspace, for_any_user=uses_docker)
+        self._given |= beside_outputs(self.workspace.outdir)
 
     def run(self, variables: Variables, log: Path | None) -> Ending:
         assert log
         if self._on_start:
             self._on_start()
-        with capturing(log, passes_on=False) as streams:
-            return self.supervise(self._program.command, variables, streams)
+        command = self._program.command
+        if self._uses_docker:
+            command = awaiting_leftovers(self._program, self._root, self._limits.kill_after)
+        kept = Segments(log)
+        with capturing(kept, [*self._secrets.values()], passes_on=False) as streams:
+            ending = self.supervise(command, variables, streams)
+        self._output = kept.end.decode(errors="replace")
+        return ending
 
     def supervise(
         self, command: Sequence[str], variables: Variables, streams: Sequence[int] = ()
     ) -> Ending:
         """Without `streams`, it has ours, and our terminal."""
-        program, step, limits = self._program, self._step, self._limits
+        program, outdir = self._program, self.workspace.outdir
+        own = program_environment(self._step, self._limits, self.workspace, {}) | dict(variables)
         if self._uses_docker:
-            return self._in_docker(replace(program, command=tuple(command)), variables, streams)
-        given = {**self._environ, "PWD": str(self.scratch), **program.env}
-        environment = program_environment(step, limits, self.workspace, given) | dict(variables)
+            return self._in_docker(replace(program, command=tuple(command)), own, streams)
+        passed = _FROM_THE_CALLER if streams else (*_FROM_THE_CALLER, "TERM")
+        environment = {
+            **{name: self._environ[name] for name in passed if name in self._environ},
+            **_THE_SAME_FOR_ALL,
+            **program.thread_variables,
+            **({"CUDA_VISIBLE_DEVICES": ",".join(self._cards)} if program.gpus else {}),
+            "PWD": str(self.scratch),
+            "TMPDIR": str(self._tmp),
+            **program.env,
+            **self._secrets,
+            **own,
+        }
         os.environ["PATH"] = environment.get("PATH", os.defpath)  # where the program is looked up
         with chdir(self.scratch):
-            return supervise(command, environment, limits, streams)
+            return supervise(command, environment, self._limits, outdir, streams)
 
-    def _in_docker(self, program: Program, variables: Variables, streams: Sequence[int]) -> Ending:
-        make_directory(self._root / "home", "TMPDIR", for_any_user=True)
-        own = program_environment(self._step, self._limits, self.workspace, {}) | dict(variables)
+    def _in_docker(self, program: Program, own: Variables, streams: Sequence[int]) -> Ending:
         if "LW_CHECKPOINT_DIR" in own:
             share_checkpoint(self.workspace.outdir)
         container = self._root.parent.name
-        command = docker_command(program, self._root, own, container, is_interactive=not streams)
-        ending = supervise(command, self._environ, self._limits, streams)
+        command = docker_command(
+            program, self._root, own, container, self._cards, is_interactive=not streams
+        )
+        ending = supervise(command, self._environ, self._limits, self.workspace.outdir, streams)
         if ending.reason is not Reason.EXITED:
             remove_container(container)
+        elif ending.code and (name := left_running(self._root)):
+            ending = replace(ending, reason=Reason.LEFT_RUNNING, leftover=name)
         # We have seen only Docker's client, which turns the program's death into a code.
-        usage = ending.usage and Usage(ending.usage.seconds)
-        return replace(ending, usage=usage, has_exited=ending.has_exited and ending.code < 128)
+        return replace(
+            ending,
+            usage=ending.usage and Usage(ending.usage.seconds),
+            has_exited=ending.has_exited and ending.code < 128,
+            memory_limit=program.memory or None,
+        )
 
-    def check(self, ending: Ending, log: Path | None) -> None:
-        assert log
+    def check(self, ending: Ending) -> None:
         if not ending.is_success:
-            end = shown_end(log, self.mask)
-            raise ProgramFailed(ending, self._program.command[0], self.scratch, end)
-        check_out_link(self.scratch, self.workspace.outdir)
-        self._warn_of_misplaced_outputs()
-
-    def _warn_of_misplaced_outputs(self) -> None:
-        """An empty result alone is no mistake: a work may only check something."""
-        outdir = self.workspace.outdir
-        if any(outdir.glob("artifacts/*")) or os.path.lexists(outdir / "metadata.json"):
-            return
-        if misplaced := set(files_in(self.scratch)) - self._code:
-            logger().warning(
-                f"its result is empty, but the program left {listing(misplaced)} outside out/. "
-                "Only what it writes into out/ is published."
-            )
+            # A key would fill the screen with stars.
+            output = re.sub(r"\*{4,}", "***", self._output) if self._secrets else self._output
+            raise ProgramFailed(ending, self._program.command, self.scratch, output)
+        remove_tree(self._tmp)  # the rest is kept if publishing fails
+        check_outputs_are_in_place(self.scratch, self.workspace.outdir, self._given)

@@ -1,23 +1,21 @@
-"""Worker processes, and the tasks that wait for a core."""
+"""Worker processes, and the tasks that wait for their share of the machine."""
 
 import subprocess
 import sys
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import Pipe
-from pathlib import Path
 
 from linkwork.artifacts.removal import remove_tree
+from linkwork.artifacts.temporary import abandoned, temporary_root
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.runners.local.docker import remove_container
-from linkwork.runners.local.task import Briefing, News, Report, Task
+from linkwork.runners.local.machine import Grant, Machine
+from linkwork.runners.local.task import STEP_PREFIX, Briefing, News, Report, Task
 from linkwork.step.guardian import Guardian
-
-_MOST_WORKERS_FOR_A_CORE = 10
 
 
 @dataclass(frozen=True)
@@ -28,12 +26,11 @@ class Assignment:
 
 
 class Pool:
-    def __init__(self, briefing: Briefing, cores: int) -> None:
-        self._briefing = briefing
-        self._capacity = self._free = 1000 * cores  # in thousandths, which add up exactly
+    def __init__(self, briefing: Briefing, machine: Machine) -> None:
+        self._briefing, self._machine = briefing, machine
         self._changed = threading.Condition()
         self._waiting: deque[Assignment] = deque()
-        self._admitted: deque[Assignment] = deque()
+        self._admitted: deque[tuple[Assignment, Grant]] = deque()
         self._idle_threads = 0
         self._threads: list[threading.Thread] = []
         self._workers: set[_WorkerProcess] = set()
@@ -47,9 +44,11 @@ class Pool:
 
     def cancel(self, is_meant: Callable[[Task], bool]) -> None:
         with self._changed:
-            self._free += sum(self._share(each) for each in self._admitted if is_meant(each.task))
+            for assignment, grant in self._admitted:
+                if is_meant(assignment.task):
+                    self._machine.give_back(grant)
             self._waiting = deque(each for each in self._waiting if not is_meant(each.task))
-            self._admitted = deque(each for each in self._admitted if not is_meant(each.task))
+            self._admitted = deque(each for each in self._admitted if not is_meant(each[0].task))
             for worker, assignment in self._performing.items():
                 if is_meant(assignment.task):
                     worker.is_cancelled = True
@@ -65,15 +64,14 @@ class Pool:
         for thread in self._threads:
             thread.join()
 
-    def _share(self, assignment: Assignment) -> int:
-        asked = round(1000 * assignment.task.program.cores)
-        return min(max(asked, 1000 // _MOST_WORKERS_FOR_A_CORE), self._capacity)
-
     def _admit(self) -> None:
         """In order of arrival, so that small tasks cannot keep a large one waiting for ever."""
-        while self._waiting and self._share(self._waiting[0]) <= self._free and not self._is_closed:
-            self._free -= self._share(self._waiting[0])
-            self._admitted.append(self._waiting.popleft())
+        while self._waiting and not self._is_closed:
+            if not (grant := self._machine.take(self._waiting[0].task.program)):
+                return
+            first = self._waiting.popleft()
+            given = replace(first, task=replace(first.task, cards=grant.cards))
+            self._admitted.append((given, grant))
             if len(self._admitted) > self._idle_threads:
                 self._idle_threads += 1
                 self._threads.append(threading.Thread(target=self._serve, daemon=True))
@@ -88,7 +86,7 @@ class Pool:
                 self._changed.wait_for(lambda: self._admitted or self._is_closed)
                 if self._is_closed:
                     break
-                assignment = self._admitted.popleft()
+                assignment, grant = self._admitted.popleft()
                 self._idle_threads -= 1
                 worker, failure = self._alive(worker)
                 if worker:
@@ -97,7 +95,7 @@ class Pool:
             with self._changed:
                 if worker:
                     del self._performing[worker]
-                self._free += self._share(assignment)
+                self._machine.give_back(grant)
                 self._idle_threads += 1
                 self._admit()
         if worker:
@@ -122,7 +120,7 @@ class _WorkerProcess:
         self.is_cancelled = False
         self._connection, theirs = Pipe()
         self._briefing: Briefing | None = briefing
-        self._uses_docker, self._guardian = briefing.uses_docker, Guardian()
+        self._guardian = Guardian()
         with theirs, open(self._guardian.lifeline, "wb") as lifeline:
             descriptors = [theirs.fileno(), lifeline.fileno()]
             # -P: a `random.py` among the user's code must not be taken for Python's.
@@ -150,7 +148,7 @@ class _WorkerProcess:
                     getattr(logger(), level)(f"{subject}: {text}")
         except (EOFError, OSError):
             code = self.dismiss()
-            self._clear_up_after(task)
+            clear_up_after_killed_workers()
             return Report(f"the process that ran it was stopped (code {code}). Submit it again.")
         return message
 
@@ -159,8 +157,10 @@ class _WorkerProcess:
         self._guardian.wait()
         return self.process.wait()
 
-    def _clear_up_after(self, task: Task) -> None:
-        for directory in Path(tempfile.gettempdir()).glob(f"{task.prefix}*"):
-            if self._uses_docker:
-                remove_container(directory.name)
-            remove_tree(directory)
+
+def clear_up_after_killed_workers() -> None:
+    """Also after those of a runner that was killed with them."""
+    for directory in abandoned(temporary_root(), STEP_PREFIX):
+        if (directory / "lw/control").exists():  # only a container has one
+            remove_container(directory.name)
+        remove_tree(directory)

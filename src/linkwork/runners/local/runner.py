@@ -1,7 +1,6 @@
 """The runner for this machine: each shard of a run is a task for the pool."""
 
 import os
-import tempfile
 import threading
 import time
 from collections import deque
@@ -10,7 +9,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from linkwork.artifacts.temporary import temporary_root
 from linkwork.core.errors import BadConfig
+from linkwork.core.log import logger
 from linkwork.core.model import Shard, short_hash
 from linkwork.core.settings.step import StepSettings
 from linkwork.core.settings.stores import StoreSettings
@@ -19,8 +20,10 @@ from linkwork.pipeline.definition import Definition, Program
 from linkwork.pipeline.runner import Event, Run, RunStatus
 from linkwork.results.answers import Key
 from linkwork.runners.local.docker import fetch_images
-from linkwork.runners.local.pool import Assignment, Pool
+from linkwork.runners.local.machine import Machine
+from linkwork.runners.local.pool import Assignment, Pool, clear_up_after_killed_workers
 from linkwork.runners.local.task import Briefing, News, Report, Task
+from linkwork.step.meter import memory_here
 from linkwork.stores.local import make_store_directory
 
 _SECONDS_AN_END_IS_KEPT = 86400  # as long as a finished Job
@@ -40,7 +43,10 @@ class LocalRunner:
         self.uses_images = uses_docker
         self._place, self._environ = stores.place, dict(environ)
         briefing = Briefing(stores, self._environ, _lock_file(stores), uses_docker, kill_after)
-        self._pool = Pool(briefing, cores)
+        clear_up_after_killed_workers()
+        self._machine = Machine(cores, memory_here(), self._environ)
+        self._pool = Pool(briefing, self._machine)
+        self._warned: set[str] = set()
         self._tell: Callable[[Event], None] = lambda _: None
         self._ended: deque[tuple[float, RunStatus]] = deque()
         self._fetched: set[str] = set()
@@ -74,6 +80,7 @@ class LocalRunner:
         while self._ended and self._ended[0][0] < time.monotonic() - _SECONDS_AN_END_IS_KEPT:
             self.discard(self._ended.popleft()[1])
         definition = run.definition
+        self._warn_if_too_large(definition)
         status = RunStatus(
             uid=os.urandom(8).hex(),
             id=run.id,
@@ -91,6 +98,16 @@ class LocalRunner:
             task = Task(replace(step, shard=shard), _program_of(definition))
             self._pool.add(Assignment(task, tally.note_news, partial(tally.note_end, shard)))
         return status
+
+    def _warn_if_too_large(self, definition: Definition) -> None:
+        if lacks := "; ".join(self._machine.lacks(_program_of(definition))):
+            warning = (
+                f"work {quoted(definition.work)} asks for more than this machine has ({lacks}), "
+                "so it runs alone."
+            )
+            if warning not in self._warned:
+                self._warned.add(warning)
+                logger().warning(warning)
 
     def cancel(self, active: RunStatus) -> None:
         with self._telling:
@@ -179,4 +196,4 @@ def _lock_file(stores: StoreSettings) -> Path:
         return stores.place / "steps.lock"
     mongo = stores.place.mongo
     name = f"linkwork-{os.getuid()}-{short_hash(mongo.database, mongo.collection)}.lock"
-    return Path(tempfile.gettempdir(), name)
+    return temporary_root() / name

@@ -10,6 +10,8 @@ from linkwork.core.settings.step import StepSettings
 from linkwork.core.settings.stores import StoreSettings
 from linkwork.pipeline.definition import Program
 
+STEP_PREFIX = "lw-step-"
+
 
 @dataclass(frozen=True)
 class Briefing:
@@ -28,8 +30,9 @@ class Task:
 
     step: StepSettings
     program: Program
+    cards: tuple[str, ...] = ()  # the GPUs that it has been given
     # Starts the name of each try's directory and container, so that the runner can find them.
-    prefix: str = field(default_factory=lambda: f"lw-step-{os.urandom(6).hex()}-")
+    prefix: str = field(default_factory=lambda: f"{STEP_PREFIX}{os.urandom(6).hex()}-")
 
 
 class News(Enum):

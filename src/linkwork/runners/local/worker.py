@@ -17,6 +17,7 @@ from typing import NoReturn
 import structlog
 from structlog.typing import EventDict
 
+from linkwork.artifacts.temporary import temporary_directory
 from linkwork.core.errors import InternalError, Signalled, as_failure
 from linkwork.core.log import log_through_structlog, logger
 from linkwork.core.model import short_hash
@@ -28,11 +29,10 @@ from linkwork.runners.local.task import Briefing, News, Report, Task
 from linkwork.step.checkpoints import RESUMING
 from linkwork.step.ending import Reason
 from linkwork.step.in_process import perform_step
-from linkwork.step.workspace import temporary_directory
 from linkwork.stores.connect import connect
 
 _PR_SET_PDEATHSIG = 1
-_OWN_FAILURES = (Reason.EXITED, Reason.SIGNALLED, Reason.TIMEOUT)
+_NEVER_RETRIED = (Reason.INTERRUPTED, Reason.NOT_STARTED)
 
 
 class Worker:
@@ -56,7 +56,7 @@ class Worker:
             try:
                 return self._try(task, has_waited)
             except ProgramFailed as error:
-                if not tries_left or error.ending.reason not in _OWN_FAILURES:
+                if not tries_left or error.ending.reason in _NEVER_RETRIED:
                     raise
                 logger().warning(f"{error.ending.cause}. Trying again.")
 
@@ -69,6 +69,7 @@ class Worker:
                 task.program,
                 private,
                 briefing.environ,
+                cards=task.cards,
                 kill_after=briefing.kill_after,
                 uses_docker=briefing.uses_docker,
                 # If it has waited, then in vain: the other runner has left no result.
@@ -81,7 +82,6 @@ class Worker:
                 Progress(),
                 execution,
                 temporary=private,
-                mask=execution.mask,
             )
 
 

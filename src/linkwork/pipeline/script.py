@@ -1,0 +1,42 @@
+"""How the script of a `run` is started. Only the place where it runs knows which shells it has."""
+
+from collections.abc import Sequence
+
+_SHELL = "/bin/sh"  # by its path, since `env` may set any PATH
+_NAME = "lw-script"
+
+# Without inherit_errexit, which came with bash 4.4, `-e` does not hold within $(...).
+# BusyBox's nproc would name every core of the machine; GNU's follows OMP_NUM_THREADS.
+_STRICTLY = """\
+for bash in bash /bin/bash; do
+  "$bash" -O inherit_errexit -c : 2>/dev/null &&
+    exec "$bash" -O inherit_errexit -euo pipefail -c "$1" run
+  "$bash" -c : 2>/dev/null && exec "$bash" -euo pipefail -c "$1" run
+done
+(set -o pipefail) 2>/dev/null &&
+  exec /bin/sh -euo pipefail -c 'nproc() { echo "$LW_CPUS"; }; '"$1" run
+echo 'There is no bash here, and /bin/sh lacks pipefail, so a failure in a pipe would go unseen.' \
+'Install bash, or start the script with a #! line of its own.' >&2
+exit 78
+"""
+
+# Beside the work's code, where a Python script can import that.
+_AS_IT_IS = """\
+printf %s "$1" > .lw-script && shift && exec "$@" "$PWD/.lw-script"
+"""
+
+
+def command_of(script: str) -> tuple[str, ...]:
+    """A #! line means what it does to Linux: an interpreter, and at most one argument."""
+    first_line = script.lstrip().partition("\n")[0]
+    if first_line.startswith("#!") and (interpreter := first_line[2:].strip().split(maxsplit=1)):
+        return _SHELL, "-c", _AS_IT_IS, _NAME, script, *interpreter
+    return _SHELL, "-c", _STRICTLY, _NAME, script
+
+
+def script_in(command: Sequence[str]) -> str | None:
+    """The reverse of `command_of`. None for a command that is a program and its arguments."""
+    match command:
+        case ["/bin/sh", "-c", _, "lw-script", script, *_]:
+            return script
+    return None
