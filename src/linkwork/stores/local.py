@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
+import stat
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -35,10 +36,18 @@ CREATE INDEX IF NOT EXISTS journal_by_heartbeat ON journal (heartbeat);
 
 
 def make_store_directory(directory: Path) -> None:
+    """Before each write. It is private, since it holds copies of files that may be."""
+    is_unasked = directory.name == ".linkwork"  # it appears by itself, often in a repository
     if not directory.is_dir():
-        directory.mkdir(parents=True, exist_ok=True)
-        if directory.name == ".linkwork":  # it appears unasked, often in a repository
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+        if is_unasked:
             (directory / ".gitignore").write_text("*\n")
+    elif is_unasked:
+        mode = stat.S_IMODE(directory.stat().st_mode)
+        is_shared = mode & (stat.S_IWGRP | stat.S_ISGID)
+        if mode & 0o077 and not is_shared:
+            with suppress(OSError):  # it is someone else's, or its file system has no modes
+                directory.chmod(mode & ~0o077)
 
 
 class LocalDatabase:
@@ -106,6 +115,9 @@ class LocalDocuments:
 
     def __init__(self, database: LocalDatabase) -> None:
         self._database = database
+
+    def deployment(self) -> Fields | None:
+        return None  # a copy of the directory has its own objects
 
     def now(self) -> datetime:
         return _now()

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from linkwork.core.errors import BadData, MissingObject, Transient, Unavailable
 from linkwork.core.text import quoted
+from linkwork.stores.local import make_store_directory
 from linkwork.stores.ports import Body, Listed
 
 _CHUNK_BYTES = 2**20
@@ -39,6 +40,7 @@ class LocalObjects:
             upload.abort()
 
     def begin_upload(self, key: str) -> "_LocalUpload":
+        make_store_directory(self._root.parent)
         return _LocalUpload(self._path(key))
 
     @contextmanager
