@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 _STARTS_A_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_SIGNS = re.compile(r"[-+][-+/]*")  # a strand or a genotype: there is nothing to compute or call
 
 
 def cell_text(value: object) -> str:
@@ -26,4 +27,5 @@ def csv_line(values: Iterable[object]) -> str:
 
 def _inert(text: str) -> str:
     """A spreadsheet takes what follows an apostrophe for text."""
-    return f"'{text}" if _STARTS_A_FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    is_harmless = _NUMBER.fullmatch(text) or _SIGNS.fullmatch(text)
+    return f"'{text}" if _STARTS_A_FORMULA.match(text) and not is_harmless else text
