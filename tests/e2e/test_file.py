@@ -17,6 +17,7 @@ from tests.e2e.service import Service
 from tests.support.manifests import K8S
 from tests.support.processes import PATH_WITH_LW, Process
 from tests.support.sites import LocalSite
+from tests.support.trees import paths_got
 from tests.support.waiting import wait_until
 from tools.cluster import KUBECONFIG, PYTHON_IMAGE, call, resource
 from tools.programs import ROOT, tool
@@ -91,7 +92,7 @@ def results(site, target):
     tree = {
         str(path.relative_to(root)): path.is_file()
         and (os.access(path, os.X_OK), path.read_bytes())
-        for path in root.rglob("*")
+        for path in paths_got(root)
     }
     records = site.document(target)["works"]
     return tree, {name: record["version"] for name, record in records.items()}

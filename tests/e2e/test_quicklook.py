@@ -58,7 +58,7 @@ def test_quicklook_from_request_to_drawn_tiles(cluster, stores, viewer):
     assert stores.object_keys(prefix)
     stores.lw("gc", "--target", VISIT, "--grace=0", "--delete").ok()
     left = {key.split("/")[1] for key in stores.object_keys(prefix.split("/")[0] + "/")}
-    assert left - {"job", "opened"} == {"raw"}
+    assert left == {"raw"}
 
 
 def test_quicklook_lists_visits_in_pages_and_by_filter(stores, viewer):

@@ -33,7 +33,6 @@ def test_what_was_put_can_be_got(site, given):
 
 
 def test_get_takes_items_and_leaves_other_files_alone(site, given):
-    (site.directory / "a.wav").write_text("older")
     (site.directory / "tiles").mkdir()
     (site.directory / "tiles/mine").touch()
     site.lw("get", "song", "source", "*.wav", "tiles/1", "absent?").ok()

@@ -18,6 +18,7 @@ import pytest
 
 import linkwork
 from tests.support.sites import LocalSite
+from tests.support.trees import paths_got
 from tools.servers import ACCESS_KEY, SECRET_KEY
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/format-2"
@@ -99,7 +100,7 @@ def at_home(embedded, way_to_the_link):
 def files_in(directory):
     return {
         re.sub(r"\A0+(?=[0-9]+/)", "", str(path.relative_to(directory))): path.read_bytes()
-        for path in directory.rglob("*")
+        for path in paths_got(directory)
         if path.is_file() and "latest" not in path.relative_to(directory).parts
     }
 

@@ -172,6 +172,7 @@ def test_a_table_has_a_row_for_each_target_and_shard(site):
         *nasty,
         "metadata.M",
         "deep",
+        "state",
     ]
     assert [(row["target"], row["shard"], row["M"]) for row in rows] == [
         *(("=t", None, None), ("song", 0, "007"), ("song", 1, "b"))
@@ -179,7 +180,7 @@ def test_a_table_has_a_row_for_each_target_and_shard(site):
     header, first, second, _ = csv.reader(io.StringIO(site.lw("table", "w", "--csv").ok().stdout))
     inert = ["-5", "'=1+1", "' @x", "'-2+3", "'\t=1", "a;=1"]
     assert (header[4:10], first[4:10], first[0]) == (inert, inert, "'=t")
-    assert second[-2:] == ["-1.5", '{"a": [1]}']
+    assert second[-3:] == ["-1.5", '{"a": [1]}', "current"]
     assert site.lw("table", "w", "--match=s*").ok().stdout.splitlines()[1].split()[:3] == [
         "song",
         "0",

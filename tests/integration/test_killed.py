@@ -67,4 +67,4 @@ def test_a_download_removes_what_a_killed_one_left_and_spares_a_live_one(servers
     assert len(list(place.glob(".lw-partial-*"))) == 1
     released.set()
     live.ok()
-    assert os.listdir(place) == ["x"]
+    assert sorted(os.listdir(place)) == [".lw-got", "x"]

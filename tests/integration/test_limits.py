@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.processes import LW, Process, without_root_powers
 from tests.support.sites import in_outputs, step_settings
+from tests.support.trees import paths_got
 
 
 @pytest.fixture
@@ -112,7 +113,7 @@ def test_256_requests_under_a_ulimit(site, outputs, limit):
     step = step_settings("a", many | {"LW_OUTDIR": outputs.parent})
     assert under_ulimit(limit, site, "run", "true", **step).ok().warnings.count("Retrying") == 0
     under_ulimit(limit, site, "get", "song", "a", "--output=got", **many).ok()
-    assert len(os.listdir(site.directory / "got")) == 300
+    assert len(paths_got(site.directory / "got")) == 300
 
 
 def test_a_ulimit_that_is_too_low_is_named(embedded, outputs):

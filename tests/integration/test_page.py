@@ -111,7 +111,7 @@ def test_from_the_grid_through_a_run_to_its_files_and_table(page, project):
     )
     with page.expect_download() as download:
         link(page, "Download CSV").click()
-    assert download.value.path().read_text() == "target,shard,score\na/b ü,,7\n"
+    assert download.value.path().read_text() == "target,shard,score,state\na/b ü,,7,current\n"
 
     page.goto(f"{service.url}/?target={quote('a/b ü', safe='')}")
     expect(node(page, "last")).to_contain_text("current")

@@ -49,7 +49,7 @@ def test_twelve_shards_are_in_order_and_take_either_spelling(project, embedded):
     assert project.lw("ls", "t", "each").ok().stdout.split()[1::2][2:4] == ["02/x", "03/x"]
     assert project.cat("t", "each", "3/x") == project.cat("t", "each", "03/x") == "104\n"
     project.lw("get", "t", "each", "0/x", "03/", "--output", got := project.here / "got").ok()
-    assert sorted(str(path.relative_to(got)) for path in got.glob("*/*")) == ["00/x", "03/x"]
+    assert sorted(str(path.relative_to(got)) for path in got.glob("[!.]*/*")) == ["00/x", "03/x"]
     project.lw("cat", "t", "each", "3/y").fails(65, "It has: 03/x")
 
 

@@ -16,6 +16,7 @@ import linkwork
 from tests.support.processes import Process
 from tests.support.projects import Project
 from tests.support.results import collect_all
+from tests.support.trees import paths_got
 from tests.support.waiting import wait_until
 from tools.programs import ROOT
 
@@ -57,7 +58,7 @@ def test_the_examples_in_the_reference(tmp_path):
     (tmp_path / "linkwork.yaml").write_text(page.read_text().split("```")[1].removeprefix("yaml"))
     session = Process([sys.executable, "-m", "doctest", "-v", page], {}, cwd=tmp_path).ok()
     assert f"{page.read_text().count('>>> ')} passed" in session.stdout
-    assert [path.name for path in (tmp_path / "here").iterdir()] == ["words.csv"]
+    assert [path.name for path in paths_got(tmp_path / "here")] == ["words.csv"]
 
 
 def test_the_reference_names_all_that_is_public():
@@ -263,3 +264,25 @@ def test_mistakes_raise_its_own_errors(embedded, call, error, words):
     with pytest.raises(error, match=words) as raised:
         call(store)
     assert isinstance(raised.value, linkwork.Error)
+
+
+def test_fields_of_ones_own(site, store):
+    value = {"$set": {"a.b": ["$id", None]}, "": 1.5}
+    store.set_field("absent", "job", None)
+    store.put("a", "w")
+    for target in ("a", "b"):
+        store.set_field(target, "job", {"earlier": 1})
+        store.set_field(target, "job", value)
+    assert (store.field("a", "job"), store.field("absent", "job")) == (value, None)
+    assert store.fields("job") == {"a": value, "b": value}
+    store.set_field("b", "job", None)
+    assert (store.fields("job"), list(store.targets())) == ({"a": value}, ["a"])
+
+    before = site.documents()
+    for name in ("id", "_id", "works", "metadata", "_lw", "works.w", "$set", ""):
+        with pytest.raises(linkwork.BadData, match="the field"):
+            store.set_field("a", name, 1)
+    for refused in (object(), "x" * MIB):
+        with pytest.raises(linkwork.BadData, match="job"):
+            store.set_field("a", "job", refused)
+    assert (site.documents(), len(before)) == (before, 2)

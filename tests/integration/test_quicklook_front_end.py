@@ -8,7 +8,11 @@ import pytest
 import yaml
 from websockets.exceptions import InvalidStatus
 
+import linkwork
+from frontend.catalog import FINGERPRINT, Catalog
 from frontend.jobs import Job
+from frontend.sources.directory import Directory
+from frontend.sources.folders import FolderSource
 from tests.support.quicklook import (
     VISIT,
     FrontEnd,
@@ -44,7 +48,7 @@ def start(embedded, source, pipeline):
 
 
 def works_of(site, visit):
-    return set(site.document(visit)["works"]) - {"job", "opened"}
+    return set(site.document(visit)["works"])
 
 
 def test_a_second_replica_follows_the_job_and_paints_a_shared_tile(servers, start, pipeline):
@@ -85,10 +89,13 @@ def test_an_end_is_pushed_for_30_seconds():
 def test_the_tiles_of_the_visit_opened_longest_ago_are_dropped(embedded, start, source):
     write_visit(source / "b")
     embedded.put_directory("put", "raw", write_visit(embedded.scratch()))
+    for work in ("job", "opened"):  # as earlier releases kept them
+        embedded.put(VISIT, work, {"x": ""}, {"stage": "failed", "errors": [], "at": 1})
     front_end = start("--keep=2")
     for visit in ("put", VISIT, "put", "b"):
         front_end.open(visit)
     wait_until(lambda: not works_of(embedded, VISIT), "its tiles and its copied files go")
+    wait_until(lambda: "quicklook_opened" not in embedded.document(VISIT), "its fields go")
     assert front_end.ask("GET", "put").json()["stage"] == "ready"
     assert front_end.visits() == ["b", VISIT, "put"]
     front_end.open(VISIT)
@@ -106,6 +113,15 @@ def test_a_failure_names_each_damaged_file_and_ends_when_they_are_mended(start, 
     assert pipeline.begun() == ["generate", "generate"]
     write_visit(source / VISIT, ccds=4)
     assert front_end.open(VISIT)["picture"]["ccd_count"] == 4
+
+
+def test_pinned_files_are_not_linked_anew(embedded, source):
+    with linkwork.connect({"LW_LOCAL": embedded.settings["LW_LOCAL"]}) as store:
+        catalog = Catalog(store, FolderSource(Directory(source)))
+        store.put(VISIT, "raw", metadata={FINGERPRINT: "of earlier files"})
+        assert catalog.unlinked_files(VISIT, store.result(VISIT, "raw"))
+        embedded.lw("pin", VISIT, "raw").ok()
+        assert catalog.unlinked_files(VISIT, store.result(VISIT, "raw")) is None
 
 
 def test_tiles_of_another_recipe_are_shown_until_the_files_change(embedded, start, pipeline):

@@ -2,6 +2,7 @@
 
 from tests.support import hosted
 from tests.support.results import collect_all
+from tests.support.trees import paths_got
 
 NAMES = ["caf\u00e9", "cafe\u0301", "a\\b", "a\rb", "a\nb"]
 TARGETS = ["caf\u00e9", "cafe\u0301", "a\\b", "\\a\\\\b\\"]
@@ -19,7 +20,7 @@ def awkward_files(site, label):
 
 
 def contents_of(root):
-    return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+    return {path.relative_to(root): path.read_bytes() for path in paths_got(root) if path.is_file()}
 
 
 def assert_reads(site, target, files):

@@ -5,10 +5,16 @@ import stat
 from pathlib import Path
 
 
+def paths_got(root):
+    """Each path below a directory of `lw get`, without its receipts."""
+    return [path for path in root.rglob("*") if ".lw-got" not in path.relative_to(root).parts]
+
+
 def describe(root, with_times=True):
     """All that a download must restore, for each path below `root`."""
     described = {}
     for directory, subdirectories, files in os.walk(root):
+        subdirectories[:] = [name for name in subdirectories if name != ".lw-got"]
         for path in (Path(directory, name) for name in subdirectories + files):
             status = path.lstat()
             if stat.S_ISLNK(status.st_mode):

@@ -35,8 +35,8 @@ class Catalog:
             return list(islice(merged, start, start + count))
 
     def unlinked_files(self, visit: str, raw: linkwork.Result | None) -> Files | None:
-        """The source's files, unless `raw` already holds them or came from `lw put`."""
-        if not self._source or (raw and not is_from_source(raw)):
+        """The source's files, unless `raw` already holds them, is pinned or came from `lw put`."""
+        if not self._source or (raw and (raw.pinned or not is_from_source(raw))):
             return None
         stamps = dict(sorted(self._source.files(visit).items()))
         files = Files(list(stamps), hashlib.sha256(json.dumps(stamps).encode()).hexdigest())

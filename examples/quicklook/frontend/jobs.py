@@ -1,12 +1,12 @@
 """A job is the tiling of one visit. It is noted in the store, so that every replica can see it."""
 
 import time
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Literal
 
 import linkwork
-from frontend import records
 
+_FIELD = "quicklook_job"
 SECONDS_AN_END_IS_SHOWN = 30
 SECONDS_BETWEEN_BEATS = 15
 _SILENCE_MEANING_LOST = 4 * SECONDS_BETWEEN_BEATS
@@ -41,19 +41,15 @@ class JobBoard:
         self._store = store
 
     def note(self, visit: str, job: Job) -> None:
-        self._store.put(visit, "job", metadata=asdict(job))
+        self._store.set_field(visit, _FIELD, asdict(job))
+
+    def forget(self, visit: str) -> None:
+        self._store.set_field(visit, _FIELD, None)
 
     def of(self, visit: str) -> Job | None:
-        noted = records.result(self._store, visit, "job")
-        return _parse(noted.metadata) if noted else None
+        noted = self._store.field(visit, _FIELD)
+        return Job(**noted) if noted else None
 
     def news(self) -> dict[str, Job]:
-        jobs = ((visit, _parse(row)) for visit, row in records.table(self._store, "job").items())
-        return {visit: job for visit, job in jobs if job and job.is_news}
-
-
-def _parse(metadata: dict[str, Any]) -> Job | None:
-    """None for a work of that name from another pipeline."""
-    if not {"stage", "errors", "at"} <= metadata.keys():
-        return None
-    return Job(**{each.name: metadata[each.name] for each in fields(Job) if each.name in metadata})
+        jobs = ((visit, Job(**noted)) for visit, noted in self._store.fields(_FIELD).items())
+        return {visit: job for visit, job in jobs if job.is_news}

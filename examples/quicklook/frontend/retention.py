@@ -8,18 +8,21 @@ from frontend.catalog import is_from_source
 from frontend.jobs import JobBoard
 from frontend.pipeline import is_pyramid
 
+_OPENED = "quicklook_opened"
+
 
 class Retention:
     def __init__(self, store: linkwork.Store, board: JobBoard, keep: int) -> None:
         self._store, self._board, self._keep = store, board, keep
 
     def note_opened(self, visit: str) -> None:
-        """In a work of its own, on which nothing depends."""
-        self._store.put(visit, "opened", metadata={"at": time.time()})
+        self._store.set_field(visit, _OPENED, time.time())
 
     def drop_oldest(self) -> None:
+        # A visit that an earlier release opened last has that time in a work.
         rows = records.table(self._store, "opened")
         opened = {visit: row["at"] for visit, row in rows.items() if "at" in row}
+        opened |= self._store.fields(_OPENED)
         merged = records.table(self._store, "merge")
         tiled = {
             visit: opened.get(visit) or self._made_at(visit)
@@ -40,10 +43,12 @@ class Retention:
 
     def _is_in_use(self, visit: str, since: float) -> bool:
         """Asked at the last moment, since the tables may take a while to read."""
-        opened, job = records.result(self._store, visit, "opened"), self._board.of(visit)
-        return bool((opened and opened.metadata["at"] >= since) or (job and job.is_active))
+        opened, job = self._store.field(visit, _OPENED), self._board.of(visit)
+        return bool((opened and opened >= since) or (job and job.is_active))
 
     def _drop(self, visit: str) -> None:
         if raw := records.result(self._store, visit, "raw"):  # or they could never be made again
-            linked = ["raw"] if is_from_source(raw) else []
+            linked = ["raw"] if is_from_source(raw) and not raw.pinned else []
             records.remove(self._store, visit, ["merge", "generate", *linked, "job", "opened"])
+            self._board.forget(visit)
+            self._store.set_field(visit, _OPENED, None)

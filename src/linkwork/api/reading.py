@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from linkwork.api.placing import Placement
+from linkwork.api.receipts import RECEIPTS
 from linkwork.artifacts.catalog import Contents, Unmatched, find_file, select
 from linkwork.artifacts.download import Delivery, download
 from linkwork.artifacts.manifest import Entry
 from linkwork.core.errors import BadData, MissingObject, NotFound
+from linkwork.core.log import logger
 from linkwork.core.names import check_item
 from linkwork.core.progress import Progress
 from linkwork.core.text import quoted
 from linkwork.results.contents import load_results, load_selected, with_what_exists
-from linkwork.results.work import Result
+from linkwork.results.work import Result, Work
 from linkwork.stores.connect import Stores
 
 
@@ -44,13 +48,20 @@ def find_in(results: Sequence[Result], path: str, stores: Stores) -> tuple[Conte
 
 
 def download_from(
+    work: Work,
     results: Sequence[Result],
     items: Sequence[str],
     directory: Path,
     stores: Stores,
     progress: Progress,
+    *,
+    force: bool,
+    forced: str,
 ) -> int:
-    """Gives the number of files."""
+    """From some or all of the work's results. Gives the number of files.
+
+    `forced` tells the user how to ask again with `force`.
+    """
     for item in items:
         try:
             check_item(item)
@@ -60,5 +71,19 @@ def download_from(
         chosen = load_selected(results, items, stores, as_listed=True)
     else:
         chosen = select(load_results(results, stores), None)
-    download([Delivery(contents) for contents in chosen], directory, stores, progress)
+    chosen = [_without_receipts(contents) for contents in chosen]
+    placement = Placement(work, chosen, directory, force=force, forced=forced)
+    placement.check()
+    deliveries = [Delivery(contents) for contents in chosen]
+    download(deliveries, directory, stores, progress, place=placement.place)
+    if not any(contents.entries for contents in chosen):
+        placement.place(None)
     return sum(entry.kind == "file" for contents in chosen for entry in contents.entries)
+
+
+def _without_receipts(contents: Contents) -> Contents:
+    """Those in a result tell of another directory, and would pass for this one's."""
+    kept = [e for e in contents.entries if (contents.mount + e.path).partition("/")[0] != RECEIPTS]
+    if len(kept) < len(contents.entries):
+        logger().warning(f"left out {RECEIPTS}/, where `lw get` notes what it has written")
+    return replace(contents, entries=kept)

@@ -25,9 +25,12 @@ from linkwork.stores.encoding import plain
 class Result:
     """What a work, or one shard of it, has published. It never changes, even after a rerun."""
 
-    def __init__(self, session: Session, work: records.Work, *, is_shard: bool = False) -> None:
+    def __init__(
+        self, session: Session, work: records.Work, *, shard_of: records.Work | None = None
+    ) -> None:
         """Not public: results come from a Store."""
-        self._session, self._work, self._is_shard = session, work, is_shard
+        self._session, self._work, self._whole = session, work, shard_of or work
+        self._is_shard = shard_of is not None
         self._loaded: dict[str, Contents] = {}
         self._has_opened = False
 
@@ -64,6 +67,11 @@ class Result:
         return self._work.updated
 
     @property
+    def pinned(self) -> bool:
+        """Whether it was pinned when it was asked for."""
+        return self._whole.is_pinned
+
+    @property
     def metadata(self) -> dict[str, Any]:
         """Of a sharded work, the keys on which all shards agree."""
         first, *others = (plain(result.metadata) for result in self._work.results)
@@ -92,12 +100,26 @@ class Result:
         fetcher = Fetcher(contents, self._session.stores)
         return io.BufferedReader(OpenFile(name, entry, fetcher, self._call))
 
-    def download(self, directory: str | os.PathLike[str], items: str | Iterable[str] = ()) -> None:
+    def download(
+        self,
+        directory: str | os.PathLike[str],
+        items: str | Iterable[str] = (),
+        *,
+        force: bool = False,
+    ) -> None:
         """As `lw get`: everything, or what the items name."""
         named = [items] if isinstance(items, str) else list(items)
         with self._call():
-            stores = self._session.stores
-            download_from(self._work.results, named, Path(directory), stores, Progress())
+            download_from(
+                self._whole,
+                self._work.results,
+                named,
+                Path(directory),
+                self._session.stores,
+                Progress(),
+                force=force,
+                forced="pass force=True.",
+            )
 
     def _as_listed(self, path: str) -> str:
         return padded(path, (result.shard for result in self._work.results))

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from linkwork.api.changes import put_files, works_to_remove
 from linkwork.api.engine import Choice, EngineSettings, load_expectations, read_engine_settings
+from linkwork.api.own_fields import parse_field, setting_field
 from linkwork.api.result import Result
 from linkwork.api.session import Session, checked
 from linkwork.api.submitting import Submit
@@ -23,6 +24,7 @@ from linkwork.results.states import Status, statuses
 from linkwork.results.table import Columns, rows_of
 from linkwork.results.work import Work
 from linkwork.step.metadata import parse_metadata
+from linkwork.stores.encoding import plain
 from linkwork.stores.ports import NAMES
 
 AnyPath = str | os.PathLike[str]
@@ -94,6 +96,7 @@ class Store:
         local: bool = False,
         docker: bool = False,
         force: bool = False,
+        resume: bool = False,
         max_jobs: int | None = None,
         on_change: Callable[[Status], None] | None = None,
     ) -> None:
@@ -105,7 +108,9 @@ class Store:
             max_jobs = checked("max_jobs", str(max_jobs), integer(1, 10**6))
         settings, tell = self._choose(pipeline, namespace, local, docker), on_change or _ignore
         with self._session.call():
-            asked = Submit(work, settings, self._stores, tell, max_jobs=max_jobs, force=force)
+            asked = Submit(
+                work, settings, self._stores, tell, max_jobs=max_jobs, force=force, resume=resume
+            )
             try:
                 asked.plan(ids)
                 asked.carry_out(self._session.closed)
@@ -138,15 +143,26 @@ class Store:
         with self._session.call():
             found = self._document(target).work(work)
         return [
-            Result(self._session, Work(work, each, (each,)), is_shard=True)
+            Result(self._session, Work(work, each, (each,)), shard_of=found)
             for each in (found.results if found else ())
             if each.shard
         ]
 
-    def table(self, work: str, pattern: str = "*") -> list[dict[str, Any]]:
-        """As `lw table`: a row for each target and shard, with its matrix values and metadata."""
+    def table(
+        self,
+        work: str,
+        pattern: str = "*",
+        *,
+        pipeline: AnyPath | None = None,
+        namespace: str | None = None,
+        local: bool = False,
+        docker: bool = False,
+    ) -> list[dict[str, Any]]:
+        """As `lw table`: each target and shard, with its matrix values, metadata and state."""
         with self._session.call():
-            rows, columns = list(rows_of(work, pattern, self._ledger)), Columns()
+            settings = self._choose(pipeline, namespace, local, docker)
+            expectations = load_expectations(settings, self._stores)
+            rows, columns = list(rows_of(work, pattern, self._ledger, expectations)), Columns()
         for row in rows:
             columns.learn(row)
         names = columns.names
@@ -171,6 +187,25 @@ class Store:
             document = self._document(target)
             (found,) = works_to_remove(document, checked("work", work, str), self._ledger)
             self._ledger.remove(document, found)
+
+    def set_field(self, target: str, name: str, value: object) -> None:
+        """Sets a field of your own in the target's document. None removes it."""
+        target, name = checked("target", target, parse_target), checked("field", name, parse_field)
+        with self._session.call():
+            self._ledger.note(target, setting_field(target, name, value))
+
+    def field(self, target: str, name: str) -> Any:
+        """Its value, or None."""
+        target, name = checked("target", target, parse_target), checked("field", name, parse_field)
+        with self._session.call():
+            return plain(self._ledger.read(target).fields.get(name))
+
+    def fields(self, name: str, pattern: str = "*") -> dict[str, Any]:
+        """Its value on each target that matches and has it."""
+        name = checked("field", name, parse_field)
+        with self._session.call():
+            found = self._ledger.matching(pattern, NAMES)
+            return {each["id"]: plain(each[name]) for each in found if each.get(name) is not None}
 
     def _document(self, target: str) -> Document:
         return self._ledger.read_existing(checked("target", target, parse_target))

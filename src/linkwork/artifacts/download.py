@@ -3,7 +3,7 @@
 import os
 import stat
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -42,7 +42,9 @@ def download(
     progress: Progress,
     *,
     are_inputs: bool = False,
+    place: Callable[[str], None] | None = None,
 ) -> None:
+    """`place` stands in for `merge`, and is given the directory with the checked files."""
     entries = [entry for delivery in deliveries for entry in delivery.contents.entries]
     for left in abandoned(destination, _PARTIAL):
         remove_tree(left)
@@ -65,10 +67,17 @@ def download(
             )
         for writer in writers:
             writer.finish()
-        for source, final in list(_moves(staging, str(destination))):
-            os.replace(source, final)
+        if place:
+            place(staging)
+        else:
+            merge(staging, destination)
     if cache:
         cache.trim()
+
+
+def merge(staging: str, destination: Path) -> None:
+    for source, final in list(_moves(staging, str(destination))):
+        os.replace(source, final)
 
 
 def read_through(contents: Contents, stores: Stores, progress: Progress) -> None:

@@ -7,10 +7,19 @@ from linkwork.core.errors import BadData, NotFound
 from linkwork.core.log import logger
 from linkwork.core.model import Variables
 from linkwork.core.text import counted, listing, quoted
+from linkwork.results.currency import Currency, Surveys
 from linkwork.results.document import Document
 from linkwork.results.ledger import Ledger
+from linkwork.results.overview import Expectations
+from linkwork.results.work import Work
 from linkwork.stores.encoding import plain
-from linkwork.stores.ports import Fields, View
+from linkwork.stores.ports import WHOLE, Fields, View
+
+HOW_TO_CHECK_RECIPES = (
+    "Run this beside linkwork.yaml, or name the pipeline file with -f or the templates' namespace "
+    "with -n."
+)
+_TARGETS_JUDGED_TOGETHER = 1000
 
 
 class Row(NamedTuple):
@@ -18,28 +27,54 @@ class Row(NamedTuple):
     shard: int | None
     matrix: Variables
     metadata: Fields
+    state: str | None  # None: it was not judged
+
+
+def is_recipe_unchecked(work: Work, expectations: Expectations) -> bool:
+    """Whether an edit to its definition would go unnoticed. A pinned result is current anyway."""
+    return bool(work.newest.recipe) and not work.is_pinned and work.name not in (expectations or ())
 
 
 def rows_of(
-    name: str, pattern: str, ledger: Ledger, warn: Callable[[str], object] | None = None
+    name: str,
+    pattern: str,
+    ledger: Ledger,
+    expectations: Expectations,
+    warn: Callable[[str], object] | None = None,
+    *,
+    judges: bool = True,
 ) -> Iterator[Row]:
-    """One for each target and shard, in their order."""
-    left_out, has_rows = [], False
-    for fields in ledger.matching(pattern, View("work", name)):
+    """One for each target and shard, in their order. Unless it judges, it reads only this work."""
+    warn = warn or logger().warning
+    left_out, has_rows, has_unchecked = [], False, False
+    surveys: Surveys = {}
+    for number, fields in enumerate(
+        ledger.matching(pattern, WHOLE if judges else View("work", name))
+    ):
+        if number % _TARGETS_JUDGED_TOGETHER == 0:  # it remembers each of its verdicts
+            currency = Currency(ledger, expectations, surveys=surveys, is_scan=True)
+        target = fields["id"]
         try:
-            work = Document(fields["id"], fields).work(name)
+            currency.documents.add(Document(target, fields))
+            work = currency.document(target).work(name)
+            state = None
+            if judges and work and not work.shortfall:
+                state = "stale" if currency.why_out_of_date(target, name) else "current"
         except BadData:
-            left_out.append(fields["id"])
+            left_out.append(target)
             continue
         if work and work.shortfall:
-            left_out.append(fields["id"])
+            left_out.append(target)
         elif work:
             has_rows = True
+            has_unchecked |= state == "current" and is_recipe_unchecked(work, expectations)
             for result in work.results:
                 index = result.shard.index if result.shard else None
-                yield Row(result.target, index, result.matrix, plain(result.metadata))
+                yield Row(target, index, result.matrix, plain(result.metadata), state)
+    if has_unchecked:
+        warn(f"the recipe of {quoted(name)} was not checked. {HOW_TO_CHECK_RECIPES}")
     if left_out:
-        (warn or logger().warning)(
+        warn(
             f"left out {counted(len(left_out), 'target')} on which {quoted(name)} is incomplete or "
             f"unreadable: {listing(left_out)}"
         )
@@ -67,11 +102,11 @@ class Columns:
         for origin, keys in (("matrix", self._matrix), ("metadata", self._metadata)):
             for key in keys:
                 name = key
-                while name in names:
+                while name in names or name == "state":
                     name = f"{origin}.{name}"
                 names[name] = None
-        return list(names)
+        return [*names, "state"]
 
     def values(self, row: Row) -> list[object]:
         matrix, metadata = map(row.matrix.get, self._matrix), map(row.metadata.get, self._metadata)
-        return [row.target, row.shard, *matrix, *metadata]
+        return [row.target, row.shard, *matrix, *metadata, row.state]

@@ -9,6 +9,7 @@ from linkwork.core.errors import NotFound
 from linkwork.core.text import listing, quoted
 from linkwork.results.cells import cell_text, csv_line
 from linkwork.results.ledger import Ledger
+from linkwork.results.overview import Expectations
 from linkwork.results.table import Columns, rows_of
 from linkwork.stores.ports import Fields
 
@@ -23,27 +24,31 @@ class Table:
         self._work, self._pattern, self._ledger = work, pattern, ledger
         self._columns, self._count = Columns(), 0
         self._warnings: list[str] = []
-        for row in rows_of(work, pattern, ledger, self._warnings.append):
+        for row in rows_of(work, pattern, ledger, None, self._warnings.append, judges=False):
             self._columns.learn(row)
             self._count += 1
 
     def first_rows(self, limit: int, sort: str, *, is_descending: bool) -> Fields:
-        names = self._columns.names
+        """Without the column `state`: the page marks stale rows, and judges only those it shows."""
+        names = self._columns.names[:-1]
         if sort not in names:
             raise NotFound(f"there is no column {quoted(sort)}. There are: {listing(names)}.")
         column = names.index(sort)
-        rows = ([*map(_shortened, values)] for values in self._values())
+        rows = ([*map(_shortened, values[:-1])] for values in self._values(None, judges=False))
         choose = heapq.nlargest if is_descending else heapq.nsmallest
         first = choose(limit, rows, key=lambda row: _rank(row[column], is_descending))
         return {"columns": names, "rows": first, "count": self._count, "warnings": self._warnings}
 
-    def csv(self) -> Iterator[bytes]:
-        lines = chain([csv_line(self._columns.names)], map(csv_line, self._values()))
+    def csv(self, expectations: Expectations) -> Iterator[bytes]:
+        rows = self._values(expectations, judges=True)
+        lines = chain([csv_line(self._columns.names)], map(csv_line, rows))
         while piece := "".join(islice(lines, _LINES_IN_A_PIECE)):
             yield piece.encode()
 
-    def _values(self) -> Iterator[list[object]]:
-        rows = rows_of(self._work, self._pattern, self._ledger, lambda _: None)
+    def _values(self, expectations: Expectations, *, judges: bool) -> Iterator[list[object]]:
+        rows = rows_of(
+            self._work, self._pattern, self._ledger, expectations, lambda _: None, judges=judges
+        )
         return map(self._columns.values, rows)
 
 

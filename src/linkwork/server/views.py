@@ -72,7 +72,8 @@ class Views:
         table = Table(work, query(request, "match", _parse_search, "*"), self._ledger)
         if form == "csv":
             headers = INERT | {"Content-Disposition": "attachment"}
-            return StreamingResponse(table.csv(), 200, headers, "text/csv")
+            lines = table.csv(self._driver.source.known().expectations)
+            return StreamingResponse(lines, 200, headers, "text/csv")
         sort = request.query_params.get("sort") or "target"
         first, look = (
             table.first_rows(limit, sort, is_descending=is_descending),

@@ -12,15 +12,16 @@ from shlex import join, quote
 
 import click
 
-from linkwork.api.engine import Choice, load_expectations, read_engine_settings
+from linkwork.api.engine import Choice, load_expectations
 from linkwork.api.here import pipeline_file_here
-from linkwork.cli.setup import settings
+from linkwork.cli.judging import open_for_judging
 from linkwork.cli.tables import age, table
 from linkwork.core.errors import BadConfig, Signalled
+from linkwork.core.log import logger
 from linkwork.core.text import counted, duration_text, listing, printable, size_text, with_output
 from linkwork.results.expectation import label_of
 from linkwork.results.overview import Expectations, Overview, TargetStatus, WorkStatus
-from linkwork.stores.connect import connect
+from linkwork.results.table import HOW_TO_CHECK_RECIPES, is_recipe_unchecked
 from linkwork.stores.ports import Fields
 
 PAGE_ROWS = 50
@@ -29,9 +30,7 @@ _SECONDS_BETWEEN_LOOKS = 1
 
 
 def _open(choice: Choice) -> tuple[Overview, Callable[[], Expectations]]:
-    with settings() as read:
-        engine_settings = read_engine_settings(read, choice)
-    stores = connect(engine_settings.stores)
+    engine_settings, stores = open_for_judging(choice)
     return Overview(stores), partial(load_expectations, engine_settings, stores)
 
 
@@ -40,12 +39,22 @@ def show_target(target: str, form: str, choice: Choice, *, watch: bool) -> None:
     expectations = load()
 
     def show(status: TargetStatus) -> None:
+        unchecked = [
+            each.name
+            for each in status.works
+            if each.work and not (each.problem or each.stale)
+            if is_recipe_unchecked(each.work, expectations)
+        ]
+        note = f"recipe of {listing(unchecked)} was not checked. {HOW_TO_CHECK_RECIPES}"
+        if unchecked and form != "table":
+            logger().warning(f"the {note}")
         if form == "json":
             _print_json(status, overview.every_attempt(status.document))
         elif form == "graph":
             click.echo(_as_mermaid(status))
         else:
-            click.echo("\n\n".join([_as_table(status), *_ends_of_logs(status, overview)]))
+            parts = [_as_table(status, unchecked), *([f"The {note}"] if unchecked else [])]
+            click.echo("\n\n".join([*parts, *_ends_of_logs(status, overview)]))
 
     if not watch:
         show(overview.target(target, expectations))
@@ -85,7 +94,9 @@ def list_targets(
     )
     listed: Iterator[tuple[str, list[str]]] = ((d.target, [*d.record_names]) for d in documents)
     if stale:
-        listed = overview.stale_among(documents, load())
+        if (expectations := load()) is None:
+            logger().warning(f"no recipe was checked. {HOW_TO_CHECK_RECIPES}")
+        listed = overview.stale_among(documents, expectations)
     if form == "plain":
         for target, _ in islice(listed, limit):
             # Only what no valid id holds is escaped, so that each line can be fed back to lw.
@@ -110,12 +121,13 @@ def _print_json(status: TargetStatus, attempts: Iterator[Fields]) -> None:
     click.echo("]}")
 
 
-def _as_table(status: TargetStatus) -> str:
-    rows = [*map(_work_row, status.works), *map(_attempt_row, status.notable_attempts)]
+def _as_table(status: TargetStatus, unchecked: Sequence[str]) -> str:
+    rows = [_work_row(each, is_unchecked=each.name in unchecked) for each in status.works]
+    rows += map(_attempt_row, status.notable_attempts)
     return table(("WORK", "VERSION", "AGE", "SIZE", "STATE"), rows)
 
 
-def _work_row(status: WorkStatus) -> Sequence[str]:
+def _work_row(status: WorkStatus, *, is_unchecked: bool) -> Sequence[str]:
     work = status.work
     if work is None:
         return status.name, "-", "-", "-", f"unreadable: {status.problem}"
@@ -125,6 +137,7 @@ def _work_row(status: WorkStatus) -> Sequence[str]:
     elif status.stale:
         state = f"stale: {status.stale}"
     else:
+        state += " (recipe not checked)" if is_unchecked else ""
         state += ", pinned" if work.is_pinned else ""
         state += f", in {counted(work.shard_count, 'shard')}" if work.shard_count else ""
     if rerun := status.rerun:

@@ -6,8 +6,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
+from linkwork.api.engine import Choice, load_expectations
 from linkwork.artifacts.temporary import temporary_root
-from linkwork.cli.setup import open_stores
+from linkwork.cli.judging import open_for_judging
 from linkwork.core.text import printable
 from linkwork.results.cells import cell_text, csv_line
 from linkwork.results.ledger import Ledger
@@ -17,11 +18,13 @@ _Rows = Callable[[], Iterator[Sequence[object]]]
 _WIDEST_PADDING = 60
 
 
-def table(work: str, pattern: str, form: str) -> None:
+def table(work: str, pattern: str, form: str, choice: Choice) -> None:
+    settings, stores = open_for_judging(choice)
+    expectations = load_expectations(settings, stores)
     columns = Columns()
     # The header is known only after the last row, and the rows may not fit in memory.
     with tempfile.TemporaryFile("w+", dir=temporary_root()) as spool:
-        for row in rows_of(work, pattern, Ledger(open_stores())):
+        for row in rows_of(work, pattern, Ledger(stores), expectations):
             columns.learn(row)
             print(json.dumps(row), file=spool)
 

@@ -1,5 +1,6 @@
 """The commands that store and show results."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -8,6 +9,14 @@ import click
 from linkwork.cli import arguments
 from linkwork.cli.usage import options
 from linkwork.cli.usage.group import lw
+
+
+def _judging(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that choose the definitions against which results are held."""
+    namespace = click.option("--namespace", "-n", help="Judge by this namespace's templates.")
+    local = click.option("--local", is_flag=True, help="Judge as `lw submit --local` would.")
+    docker = click.option("--docker", is_flag=True, help="Judge as `lw submit --docker` would.")
+    return options.file(namespace(local(docker(command))))
 
 
 @lw.command()
@@ -35,17 +44,30 @@ def put(target: str, work: str, version: str, metadata: BinaryIO | None, paths: 
 @click.argument("work", type=arguments.STORED_WORK)
 @click.argument("items", nargs=-1, metavar="[ITEM]...")
 @click.option("--output", type=arguments.PATH, default=".", metavar="DIR", help="Default: here.")
+@click.option("--force", is_flag=True, help="Also overwrite or remove files of your own.")
 @options.attempt
-def get(target: str, work: str, items: tuple[str, ...], output: Path, attempt: str | None) -> None:
+@_judging
+def get(
+    target: str,
+    work: str,
+    items: tuple[str, ...],
+    output: Path,
+    force: bool,
+    attempt: str | None,
+    **choice: Any,
+) -> None:
     """Download and check a result, or the ITEMs of it.
+
+    It removes what it got of an earlier result, and stops if other files are in the way.
 
     \b
     Example:
       lw get song-42 separate '*.wav' 'lyrics.txt?' --output stems
     """
+    from linkwork.api.engine import Choice
     from linkwork.cli.commands.artifacts import get
 
-    get(target, work, attempt, items, output)
+    get(target, work, attempt, items, output, Choice(**choice), force=force)
 
 
 @lw.command()
@@ -69,16 +91,18 @@ def ls(target: str, work: str, attempt: str | None) -> None:
 @click.argument("work", type=arguments.STORED_WORK)
 @click.argument("path")
 @options.attempt
-def cat(target: str, work: str, path: str, attempt: str | None) -> None:
+@_judging
+def cat(target: str, work: str, path: str, attempt: str | None, **choice: Any) -> None:
     """Write one file of a result to stdout.
 
     \b
     Example:
       lw cat sky-7 merge tiles/0/0_0.png > tile.png
     """
+    from linkwork.api.engine import Choice
     from linkwork.cli.commands.artifacts import cat
 
-    cat(target, work, attempt, path)
+    cat(target, work, attempt, path, Choice(**choice))
 
 
 @lw.command()
@@ -92,10 +116,7 @@ def cat(target: str, work: str, path: str, attempt: str | None) -> None:
 @click.option("--stale", is_flag=True, help="List targets where a result is out of date.")
 @click.option("--after", type=arguments.TARGET, help="List the targets after this one.")
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Default: 50 targets.")
-@options.file
-@click.option("--namespace", "-n", help="Judge by this namespace's templates.")
-@click.option("--local", is_flag=True, help="Judge as `lw submit --local` would.")
-@click.option("--docker", is_flag=True, help="Judge as `lw submit --docker` would.")
+@_judging
 def status(target: str | None, **flags: Any) -> None:
     """Show where TARGET's works stand, or list targets.
 
@@ -138,7 +159,13 @@ def status(target: str | None, **flags: Any) -> None:
 @click.option("--work", type=arguments.WORK, required=True, help="The work that each row becomes.")
 @click.option("--id", metavar="COLUMN", help="The column of target ids. Default: the first.")
 @click.option("--files", multiple=True, metavar="COLUMN,...", help="The columns that hold paths.")
-def import_sheet(sheet: BinaryIO, work: str, id: str | None, files: tuple[str, ...]) -> None:
+@click.option(
+    "--prune", is_flag=True, help="Remove the work from targets whose rows have left the sheet."
+)
+@click.option("--keep", is_flag=True, help="Keep those targets, and let the sheet forget them.")
+def import_sheet(
+    sheet: BinaryIO, work: str, id: str | None, files: tuple[str, ...], prune: bool, keep: bool
+) -> None:
     """Make a target of each row of a CSV or TSV file.
 
     Cells become metadata. Paths, from the sheet's directory or as s3://, become artifacts.
@@ -147,10 +174,12 @@ def import_sheet(sheet: BinaryIO, work: str, id: str | None, files: tuple[str, .
     Example:
       lw import samples.csv --work sample --files r1,r2
     """
+    if prune and keep:
+        raise click.UsageError("--prune and --keep exclude each other.")
     from linkwork.cli.commands.importing import import_sheet
 
     columns = [name for listed in files for name in listed.split(",") if name.strip()]
-    import_sheet(sheet, work, id, columns)
+    import_sheet(sheet, work, id, columns, prune=prune, keep=keep)
 
 
 @lw.command()
@@ -158,8 +187,9 @@ def import_sheet(sheet: BinaryIO, work: str, id: str | None, files: tuple[str, .
 @click.option("--match", default="*", metavar="PATTERN", help="Only targets whose id matches.")
 @click.option("--csv", is_flag=True, help="Print CSV.")
 @click.option("--json", is_flag=True, help="Print JSON.")
-def table(work: str, match: str, csv: bool, json: bool) -> None:
-    """Show WORK's matrix values and metadata, with a row for each target and shard.
+@_judging
+def table(work: str, match: str, csv: bool, json: bool, **choice: Any) -> None:
+    """Show WORK's matrix values, metadata and state, with a row for each target and shard.
 
     \b
     Example:
@@ -167,6 +197,7 @@ def table(work: str, match: str, csv: bool, json: bool) -> None:
     """
     if csv and json:
         raise click.UsageError("--csv and --json exclude each other.")
+    from linkwork.api.engine import Choice
     from linkwork.cli.commands.table import table
 
-    table(work, match, "csv" if csv else "json" if json else "text")
+    table(work, match, "csv" if csv else "json" if json else "text", Choice(**choice))
