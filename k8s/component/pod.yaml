@@ -97,6 +97,9 @@ spec:
             - *indir
             - *outdir
             - *pod-name
+            # The shards of two Jobs never make one result.
+            - name: LW_JOB_UID
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
           volumeMounts: [*in, *out, *control, *state]
           resources: *resources
           securityContext: *restricted

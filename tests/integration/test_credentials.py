@@ -1,8 +1,5 @@
 """TLS with a private CA, the least access that the docs state, and temporary credentials."""
 
-import json
-import re
-import secrets
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +9,7 @@ import trustme
 from minio import MinioAdmin
 from minio.credentials import AssumeRoleProvider, StaticProvider
 
+from tests.support.access import make_account
 from tests.support.faults import error
 from tests.support.results import (
     assert_only_named_objects_remain,
@@ -22,17 +20,9 @@ from tests.support.results import (
 )
 from tests.support.sites import ServerSite
 from tests.support.waiting import wait_for_line
-from tools.programs import ROOT
 from tools.servers import ACCESS_KEY, SECRET_KEY, MinioServer, Mongod, free_port
 
 IDENTITY_TOKEN = "the-web-identity-token"
-
-
-def documented(heading, name):
-    text = (ROOT / "docs/operations.md").read_text().partition(f"### {heading}\n")[2]
-    block = re.search(r"```json\n(.*?)```", text, re.DOTALL)[1]
-    names = {"BUCKET": name, "DATABASE": name, "COLLECTION": "targets", "JOURNAL": "journal"}
-    return json.loads(re.sub("|".join(names), lambda match: names[match[0]], block))
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +57,7 @@ def guarded(tmp_path, guarded_servers):
         admin = MinioAdmin(endpoint=minio.address, credentials=keys, http_client=minio.http)
 
         def account(whose):
-            user, password = secrets.token_hex(8), secrets.token_hex(12)
-            admin.user_add(access_key=user, secret_key=password)
-            admin.policy_add(policy_name=user, policy=documented(f"{whose} S3 policy", site.bucket))
-            admin.policy_set(policy_name=user, user=user)
-            site.mongo.admin.command(
-                "createRole", user, **documented(f"{whose} MongoDB role", site.bucket)
-            )
-            site.mongo.admin.command("createUser", user, pwd=password, roles=[user])
+            user, password = make_account(whose, site, admin)
             uri = f"mongodb://{user}:{password}@127.0.0.1:{mongod.port}/?tls=true"
             return {"LW_MONGODB_URI": uri, "LW_S3_ACCESS_KEY": user, "LW_S3_SECRET_KEY": password}
 

@@ -99,6 +99,8 @@ def test_on_a_copy_of_the_collection_it_deletes_nothing_of_the_originals(servers
     servers.collection.aggregate([{"$out": "copy"}])
     servers.run("w", labelled("copy"), LW_OUTPUTS="d/", LW_MONGODB_COLLECTION="copy").ok()
 
+    collect_all(servers, LW_MONGODB_COLLECTION="copy").fails(78, "is a copy")
+    servers.lw("gc", "--adopt", LW_MONGODB_COLLECTION="copy").ok()
     assert old["home"] in collect_all(servers, LW_MONGODB_COLLECTION="copy").ok().warnings
     assert servers.documents() == before[0]
     assert set(before[1]) < set(servers.object_keys())

@@ -1,6 +1,10 @@
-"""Promises 1, 3 and 6, under any order of attempts, gc runs, lost replies and late writes."""
+"""Promises 1, 3 and 6, under any order of attempts, gc runs, lost replies and late writes.
+
+With sources, pins and prunes among them, only a removal or --sources lets a source's bytes go.
+"""
 
 import hashlib
+import secrets
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,10 +17,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from linkwork.core.errors import Transient, Unavailable
+from linkwork.core.model import RunTag
 from linkwork.results.collector import Collector
 from linkwork.results.draft import Draft
+from linkwork.results.history import editions_of
+from linkwork.results.document import Document
 from linkwork.results.ledger import Ledger, Ticket
 from linkwork.results.standing import Outcome
+from linkwork.results.sweep import Sweep
+from linkwork.step.departed import let_go
 from linkwork.stores.ports import Body
 from tests.support.sites import LocalSite
 
@@ -66,11 +75,45 @@ class Machine(RuleBasedStateMachine):
         self.stores = replace(stores, documents=self.network)
         self.ledger, self.collector = Ledger(self.stores), Collector(self.stores, grace=0)
         self.publishers, self.sweeps, self.succeeded = [], [], []
+        self.sources, self.let_go = {}, set()  # their prefixes by attempt; and attempts
+        self.record, self.kinds = None, {}  # as of the last step; and by attempt
+
+    @precondition(lambda self: len(self.publishers) < 3)
+    @rule(kind=st.sampled_from(["step", "scheduled", "put", "put", "restore"]))
+    def start_an_attempt(self, kind="step"):
+        run = RunTag(secrets.token_hex(8)) if kind in ("scheduled", "restore") else None
+        attempt = self.ledger.begin("song", "w", "1", run=run)
+        self.kinds[attempt.id] = kind
+        draft = Draft(attempt, (), (), 0, {}, is_pinned=kind == "restore", is_source=kind == "put")
+        self.publishers.append(Publisher(draft))
 
     @precondition(lambda self: len(self.publishers) < 3)
     @rule()
-    def start_an_attempt(self):
-        self.publishers.append(Publisher(Draft(self.ledger.begin("song", "w", "1"), (), (), 0, {})))
+    def put_a_source(self):
+        self.start_an_attempt("put")
+        self.advance_an_attempt(-1, "lands", steps=4)
+
+    @precondition(lambda self: self.record)
+    @rule(is_pinned=st.booleans())
+    def pin(self, is_pinned):
+        self.network.fate = "lands"
+        self.ledger.pin(self.ledger.read("song").work("w"), is_pinned=is_pinned)
+
+    @precondition(lambda self: self.record)
+    @rule(prunes=st.booleans())
+    def import_a_sheet_without_its_row(self, prunes):
+        self.network.fate = "lands"
+        if let_go("song", "w", self.ledger, prunes=prunes):
+            assert not self.record.get("pinned")
+            self.let_go |= self.sources.keys()
+            self.succeeded, self.record = [], None
+
+    @precondition(lambda self: len(self.sources.keys() - self.let_go) > 2)
+    @rule()
+    def run_gc_with_sources(self):
+        self.network.fate = "lands"
+        self.let_go |= self.sources.keys() - {self.record["attempt"]}
+        list(Sweep(self.stores, 0, 0, delete=True, sources=True).run("song"))
 
     @precondition(lambda self: self.publishers)
     @rule(pick=PICKS, fate=FATES, steps=st.integers(1, 4))
@@ -92,14 +135,15 @@ class Machine(RuleBasedStateMachine):
                 publisher.uploaded += 1
                 return
             else:
-                outcome = self.ledger.commit(publisher.ticket, EMPTY.sha256)
+                outcome = self.ledger.commit(publisher.ticket, EMPTY.sha256, "a digest")
         except Unavailable as error:
             if "timed out" not in str(error):
                 self.publishers.remove(publisher)
             return
         if isinstance(outcome, Outcome):
             self.publishers.remove(publisher)
-            self.succeeded.append(publisher.draft.attempt)
+            if outcome in (Outcome.COMMITTED, Outcome.SUPERSEDED):
+                self.succeeded.append(publisher.draft.attempt)
         else:
             publisher.ticket = outcome
 
@@ -141,20 +185,41 @@ class Machine(RuleBasedStateMachine):
             list(self.sweep())
 
     @invariant()
-    def the_result_is_whole_and_no_older_than_any_success(self):
-        record = (self.site.document() or {"works": {}})["works"].get("w")
-        if record:
-            assert self.site.object_keys(record["prefix"]) == [
-                record["prefix"] + name for name in FILES
-            ]
-        assert all(record["started"] >= attempt.started for attempt in self.succeeded)
+    def the_promises_hold(self):
+        document, earlier = Document("song", self.site.document()), self.record
+        self.record, self.keys = document.records.get("w"), set(self.site.object_keys())
+        self.the_result_is_whole_and_no_older_than_any_success(document)
+        self.every_source_can_be_reached_until_it_is_let_go(document)
+        if earlier and self.record["attempt"] != earlier["attempt"]:
+            self.only_a_restore_replaces_a_pin_and_no_scheduler_a_source(earlier)
+
+    def the_result_is_whole_and_no_older_than_any_success(self, document):
+        if self.record:
+            assert self.is_whole(self.record["prefix"])
+        last = self.record["started"] if self.record else document.removed.get("w", {}).get("since")
+        assert all(last >= attempt.started for attempt in self.succeeded)
+
+    def every_source_can_be_reached_until_it_is_let_go(self, document):
+        if self.record and self.record.get("source"):
+            self.sources[self.record["attempt"]] = self.record["prefix"]
+        if kept := self.sources.keys() - self.let_go:
+            assert kept <= {edition.id for edition in editions_of(document, "w")}
+            assert all(self.is_whole(self.sources[attempt]) for attempt in kept)
+
+    def only_a_restore_replaces_a_pin_and_no_scheduler_a_source(self, earlier):
+        kind = self.kinds[self.record["attempt"]]
+        assert kind == "restore" or not earlier.get("pinned")
+        assert kind != "scheduled" or not earlier.get("source")
+
+    def is_whole(self, prefix):
+        return {key for key in self.keys if key.startswith(prefix)} == {prefix + n for n in FILES}
 
     def teardown(self):
         self.directory.cleanup()
 
 
 TestLedger = Machine.TestCase
-TestLedger.settings = settings(max_examples=150, stateful_step_count=40)
+TestLedger.settings = settings(max_examples=120, stateful_step_count=40)
 
 
 # Two orders of events that are too rare for the search to find in its time.
@@ -183,4 +248,4 @@ def test_a_slow_gc_spares_a_prefix_that_is_in_use_again(machine):
     machine.advance_an_attempt(0, "lands", steps=4)
     list(machine.sweeps[0])
     assert machine.succeeded
-    machine.the_result_is_whole_and_no_older_than_any_success()
+    machine.the_promises_hold()

@@ -45,7 +45,7 @@ spec:
                       client.admin.command("ping")
               except pymongo.errors.OperationFailure:
                   with pymongo.MongoClient("127.0.0.1") as client:
-                      roles = ["readWriteAnyDatabase"]
+                      roles = ["readWriteAnyDatabase", "userAdminAnyDatabase"]
                       client.admin.command("createUser", uri.username, pwd=uri.password, roles=roles)
               with socket.create_server(("", 27018)):
                   signal.pause()

@@ -24,7 +24,7 @@ class SubmitReport:
         self, work: str, on_change: Callable[[Status], None], *, keeps_logs: bool, is_forced: bool
     ) -> None:
         self._on_change = on_change
-        self._again = "Submit again with --force" if is_forced else "Submit again"
+        self._again = "Submit again with --force --resume" if is_forced else "Submit again"
         self._keeps_logs = keeps_logs
         self._work, self._total, self._current = work, 0, 0
         self._statuses: dict[Key, Status] = {}

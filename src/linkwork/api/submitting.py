@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from linkwork.api.engine import EngineSettings, open_engine, tell_what_code_holds_back
 from linkwork.api.submit_report import SubmitReport
+from linkwork.core.errors import BadUsage
 from linkwork.core.log import logger
 from linkwork.core.text import counted, quoted
 from linkwork.pipeline.goal import Need
@@ -28,7 +29,11 @@ class Submit:
         *,
         max_jobs: int | None,
         force: bool,
+        resume: bool = False,
     ) -> None:
+        if resume and not force:
+            raise BadUsage("--resume goes with --force. Any other submit carries on by itself.")
+        self._resume = resume
         self._work, self._force, self._ledger = work, force, Ledger(stores)
         self.engine = engine = open_engine(settings, stores)
         self._pipeline = pipeline = engine.load()
@@ -44,7 +49,7 @@ class Submit:
         work = self._work
         if pattern is not None:
             targets = [*targets, *matching_targets(self._pipeline, work, pattern, self._ledger)]
-        self._needs = self.submission.plan(work, targets, force=self._force)
+        self._needs = self.submission.plan(work, targets, force=self._force, resume=self._resume)
         self._target_count = len(set(targets))
         if not self._needs:
             everywhere = counted(self._target_count, "target")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from linkwork.artifacts.blocks import BLOCKS_IN_A_PART
-from linkwork.core.model import FORMAT, FORMAT_WITH_FEATURES
 from linkwork.core.names import NAME_BYTES
 from linkwork.core.settings.stores import parse_bucket
 from linkwork.core.text import quoted
@@ -130,7 +129,7 @@ def encode_manifest(entries: Sequence[Entry], record: Mapping[str, Any]) -> list
     """JSON with one entry a line, in chunks, so that no second copy of it is ever held."""
     dump = json.JSONEncoder(separators=(",", ":")).encode
     # As text: readers take any object with a "path" for an entry, and metadata may have one.
-    written_in = FORMAT_WITH_FEATURES if any(entry.bucket for entry in entries) else FORMAT
+    written_in = 2 if any(entry.bucket for entry in entries) else 1
     head = f'{{"format":{written_in},"record":{dump(dump(record))},"entries":['
     chunks, lines, separator = [], [head], "\n"
     for entry in entries:

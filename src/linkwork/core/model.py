@@ -2,16 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from linkwork.core.names import prefix_of
 
-FORMAT = 1
-# A record that readers of format 1 would misread has this one, and lists the reasons.
-FORMAT_WITH_FEATURES = 2
-LINKS = "links"
+FORMAT = 3  # of the records that are written. An older gc leaves their target alone.
 SUCCEEDED = "Succeeded"
 Recipe = Mapping[str, str]  # a hash of each part of a definition that shapes its result
 Variables = Mapping[str, str]
@@ -67,6 +64,7 @@ class Input:
     # Only a work with a recipe records it, and then goes by it.
     digest: str | None = field(default=None, compare=False)
     members: int | None = None  # of a gather
+    sources: tuple[str, ...] = field(default=(), compare=False)  # which each member had to have
 
     @property
     def mark(self) -> tuple[str | None, ...]:
@@ -87,6 +85,8 @@ class RunTag:
     is_outside_image: bool = False
     has_counted_shards: bool = False  # one for each piece of the split dependency
     forced_at: str | None = None  # checkpoints from before this time are not resumed
+    # For each work that it gathers, the sources that make a target a member.
+    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,14 @@ class Attempt:
     started: datetime
     shard: Shard | None = None
     run: RunTag | None = None
+    # Without a run, these tell which shards belong together.
+    job: str | None = None
+    command: str | None = None  # a hash, under `lw run`
+
+    @property
+    def group(self) -> str | None:
+        is_grouped = self.shard and not self.run and (self.job or self.command)
+        return short_hash(self.job, self.command) if is_grouped else None
 
     @property
     def whole_work(self) -> str:

@@ -33,6 +33,7 @@ class Request:
     began: int  # how many events the board had seen
     is_retry: bool = False  # runs that had failed by then are replaced
     not_before: datetime | None = None  # an older result of the work asked for does not count
+    resumes: bool = False  # with that, an unfinished forced run is taken up
     endings: dict[str, Sighting] = field(default_factory=dict)  # of its runs, by their keys
     cancelled: dict[Key, Sighting] = field(default_factory=dict)
     # Shared by all its plans, since they take a while to work out.

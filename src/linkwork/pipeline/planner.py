@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import replace
+from datetime import datetime
 from difflib import get_close_matches
 from itertools import chain
 from shlex import quote
@@ -20,7 +21,7 @@ from linkwork.results.currency import Currency, shortfall
 from linkwork.results.document import Document
 from linkwork.results.ledger import Ledger
 from linkwork.results.members import Survey, no_members
-from linkwork.results.traces import committed_results
+from linkwork.results.traces import committed_results, unfinished_force
 from linkwork.results.work import Work
 from linkwork.step.dependencies import lacking_items, spelling_advice
 from linkwork.step.splitting import count_shards
@@ -67,6 +68,12 @@ class Planner:
         self._log.debug(f"{quoted(name)} on {quoted(target)}: {reason or 'it is current'}")
         if reason is None:
             return work
+        if work and work.is_source:
+            raise NotReady(
+                f"work {quoted(name)} on target {quoted(target)} came from `lw put` or `lw "
+                f"import`, and no run replaces that. Give its {self._pipeline.noun} another name "
+                f"or, if the source may go, first run `lw rm {quote(target)} {name}`."
+            )
         definition = self._pipeline.definitions[name]
         surveys = [self._survey(target, gather) for gather in definition.wiring.gathers]
         awaited = tuple(survey for survey in surveys if not survey.is_current_for(target))
@@ -82,12 +89,27 @@ class Planner:
             works, recipe = list(filter(None, inputs)), definition.recipe
             identities = [read.as_input_of(recipe) for read in works]
             identities += [each.as_input_of(target, has_recipe=bool(recipe)) for each in surveys]
-            run = Run(target, definition, identities, work, not self._uses_images)
-            if need.key == (self._goal.root or self._goal.key):
-                run = replace(run, forced_at=self._goal.request.not_before)
+            run = Run(
+                target,
+                definition,
+                identities,
+                work,
+                not self._uses_images,
+                forced_at=self._forced_at(target, name),
+                sources={each.work: each.sources for each in surveys if each.sources},
+            )
             need = self._due(need, run, works)
         self._needs[need.key] = need
         return None
+
+    def _forced_at(self, target: str, name: str) -> datetime | None:
+        """A run that is not forced itself goes on with a forced one, never with one before that."""
+        request, document = self._goal.request, self._currency.document(target)
+        is_asked_for = (target, name) == (self._goal.root or self._goal.key)
+        own = request.not_before if is_asked_for else None
+        if own and not request.resumes:
+            return own
+        return unfinished_force(document, name) or own
 
     def _due(self, need: Need, run: Run, inputs: list[Work]) -> Need:
         if run.definition.wiring.has_counted_shards:
@@ -116,6 +138,7 @@ class Planner:
 
     def _survey(self, target: str, gather: Gather) -> Survey:
         survey = self._currency.survey(gather.work, gather.pattern)
+        survey.refuse_partial(target)
         if gather.work not in self._pipeline.definitions:
             for member in survey.out_of_date(target):
                 self._source(member, Dependency(gather.work))  # says what is wrong with it

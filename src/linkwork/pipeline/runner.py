@@ -1,7 +1,7 @@
 """What the scheduler asks of a place where works can run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Literal, Protocol
@@ -25,6 +25,7 @@ class Run:
     is_outside_image: bool = False
     counted_shards: int | None = None
     forced_at: datetime | None = None
+    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each gathered work
 
     @property
     def shards(self) -> int | None:
@@ -49,15 +50,15 @@ class Run:
     def id(self) -> str:
         """A retry keeps it, and two schedulers that see the same results agree on it."""
         whole = self.replaces.identity if self.replaces and not self.replaces.shortfall else None
-        return short_hash(
-            self.key, whole and (whole.target, whole.work, whole.attempt, whole.updated)
-        )
+        replaced = whole and (whole.target, whole.work, whole.attempt, whole.updated)
+        # A forced run is one of its own, so that it takes up no shard of an earlier one.
+        return short_hash(self.key, replaced, *map(iso_time, filter(None, [self.forced_at])))
 
     @property
     def tag(self) -> RunTag:
         forced_at = iso_time(self.forced_at) if self.forced_at else None
         recipe, is_counted = self.definition.recipe, bool(self.counted_shards)
-        return RunTag(self.id, recipe, self.is_outside_image, is_counted, forced_at)
+        return RunTag(self.id, recipe, self.is_outside_image, is_counted, forced_at, self.sources)
 
     @property
     def replaces_since(self) -> datetime | None:

@@ -35,9 +35,12 @@ class Submission:
         self._works: list[str] = []
         self.scheduler = Scheduler(self, ledger, runner)
 
-    def plan(self, work: str, targets: Iterable[str], *, force: bool = False) -> list[Need]:
+    def plan(
+        self, work: str, targets: Iterable[str], *, force: bool = False, resume: bool = False
+    ) -> list[Need]:
         request = self.scheduler.new_request(is_retry=True)
         request.not_before = self._ledger.now() if force else None
+        request.resumes = resume
         needs: dict[Key, Need] = {}
         unready: dict[str, NotReady] = {}
         expanded: set[tuple[str, str]] = set()

@@ -14,9 +14,9 @@ from linkwork.core.text import quoted
 from linkwork.results.document import Document
 from linkwork.results.history import replaced_editions
 from linkwork.results.ledger import Ledger
-from linkwork.results.retirement import Retirer
+from linkwork.results.retirement import Retirer, is_kept_as_a_source
 from linkwork.results.staging import ShardSet
-from linkwork.results.traces import KEPT_FOR, LOG_FOLDER, Successes, traces_in
+from linkwork.results.traces import KEPT_FOR, LOG_FOLDER, Successes, surplus_logs, traces_in
 from linkwork.results.work import Record, field, refuse_newer_format
 from linkwork.stores.connect import Stores
 from linkwork.stores.ports import ABSENT, Change, Listed
@@ -48,6 +48,12 @@ class Garbage:
         return str(self.fields["prefix"])
 
     @property
+    def since(self) -> datetime:
+        """From when its grace period runs."""
+        released = self.fields.get("released")
+        return released if isinstance(released, datetime) else field(self.fields, "since", datetime)
+
+    @property
     def path(self) -> str:
         return f"_lw.{self.section}.{self.attempt}"
 
@@ -57,7 +63,10 @@ class Garbage:
 
 
 class Collector:
-    def __init__(self, stores: Stores, grace: float, keep: int = 0) -> None:
+    def __init__(
+        self, stores: Stores, grace: float, keep: int = 0, *, takes_sources: bool = False
+    ) -> None:
+        self._takes_sources = takes_sources
         self._stores, self._ledger, self._keep = stores, Ledger(stores), keep
         self._grace = timedelta(seconds=grace)
 
@@ -76,9 +85,22 @@ class Collector:
             # The log of a failed attempt outlives its upload.
             replace(entry, covers=_is_no_log) if _has_own_log(entry, document) else entry
             for entry in entries
-            if now - entry.fields["since"] >= self._grace and entry.attempt not in kept
+            if now - entry.since >= self._grace and entry.attempt not in kept
+            if not self._is_a_kept_source(entry, document)
         ]
         return [*due, *_due_logs(document, named, now), *self._due_checkpoints(document, now)]
+
+    def _is_a_kept_source(self, entry: Garbage, document: Document) -> bool:
+        if self._takes_sources or entry.is_named or not is_kept_as_a_source(entry.fields):
+            return False
+        if "source" in entry.fields:
+            return True
+        # From before format 3, when a removal did not mark it, and only a program had a log.
+        if entry.fields["work"] not in document.record_names:
+            return False
+        return not self._stores.retry(
+            partial(self._stores.objects.page, entry.prefix + LOG_FOLDER, "")
+        )[0]
 
     def _due_checkpoints(self, document: Document, now: datetime) -> Iterator[Garbage]:
         entries = {
@@ -178,11 +200,12 @@ class Collector:
 
 def _due_logs(document: Document, named: set[str], now: datetime) -> Iterator[Garbage]:
     """One that belongs to a result goes with that, and needs no entry."""
+    surplus = surplus_logs(document, now)
     for attempt, fields in document.logs.items():
         entry = _parse(document.target, attempt, fields, named, "logs")
         if entry.is_named or "result" in document.retired.get(attempt, ()):
             yield replace(entry, is_named=True)
-        elif now - fields["since"] >= KEPT_FOR:
+        elif now - fields["since"] >= KEPT_FOR or attempt in surplus:
             yield replace(entry, covers=lambda key, _: key.startswith(LOG_FOLDER))
 
 

@@ -75,19 +75,21 @@ class Currency:
         # As its dependants see it: a removed work can be current to them.
         self.verdict_on = Answers(self._judge).of
 
-    def survey(self, work: str, pattern: str) -> Survey:
-        key = work, pattern
+    def survey(self, work: str, pattern: str, recorded: tuple[str, ...] = ()) -> Survey:
+        """Without a definition of the work, its own sources are as a gather has `recorded` them."""
+        key, expected = (work, pattern), self._expected(work)
         if key not in self._surveys:
+            sources = tuple(sorted(expected.sources)) if expected else recorded
             self._surveys[key] = Survey(work, pattern)  # ends a cycle among records
             try:
-                self._surveys[key] = self._survey(work, pattern)
+                self._surveys[key] = self._survey(work, pattern, sources)
             except BaseException:
                 del self._surveys[key]
                 raise
         return self._surveys[key]
 
-    def _survey(self, name: str, pattern: str) -> Survey:
-        survey, expected = Survey(name, pattern), self._expected(name)
+    def _survey(self, name: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        survey, expected = Survey(name, pattern, sources), self._expected(name)
         scan = Currency(
             self._ledger,
             self._expectations,
@@ -99,13 +101,15 @@ class Currency:
             target = fields["id"]
             try:
                 document = Document(target, fields)
+                if not survey.admits(document):
+                    continue
                 scan.documents.add(document)
                 work = document.work(name)
                 if work and not work.shortfall:
                     survey.marks[target] = Marks.of(work)
                     if not self._is_source(name) and scan.verdict_on(target, name):
                         survey.stale.append(target)
-                elif work or (expected and has_sources(document, expected.sources)):
+                elif work or (expected and sources):
                     survey.lacking[target] = str(shortfall(Dependency(name), work))
             except BadData:
                 survey.lacking[target] = "is damaged"
@@ -160,13 +164,16 @@ class Currency:
                 why = "" if present else f" (removed, and {theirs.reason.partition(' (')[0]})"
                 return Verdict(f"{label_of(read, target)} is stale{why}", read.digest is not None)
         for read in gathered:
-            for member in self.survey(read.work, read.target).stale:
+            for member in self._survey_of(read).stale:
                 if member != target:
                     return Verdict(printable(f"{read.work}@{member} is stale"), bool(made.recipe))
         return None
 
+    def _survey_of(self, read: Input) -> Survey:
+        return self.survey(read.work, read.target, () if self._expectations else read.sources)
+
     def _other_members(self, read: Input, target: str, *, has_recipe: bool) -> Verdict | None:
-        survey = self.survey(read.work, read.target)
+        survey = self._survey_of(read)
         for member, lack in survey.lacking.items():
             if member != target:
                 return Verdict(printable(f"{read.work}@{member} {lack}"), has_recipe)
@@ -212,7 +219,3 @@ def shortfall(dependency: Dependency, work: Work | None) -> str | None:
     if dependency.version not in (None, work.newest.version):
         return f"has version {quoted(work.newest.version)}, not {quoted(dependency.version)}"
     return work.shortfall
-
-
-def has_sources(document: Document, sources: frozenset[str]) -> bool:
-    return bool(sources) and sources <= document.record_names.keys()

@@ -79,6 +79,7 @@ class Document:
         self.removed = self._section("_lw", "removed")
         self.logs = self._section("_lw", "logs")
         self.checkpoints = self._section("_lw", "checkpoints")
+        self.deployment: object = self._section("_lw").get("deployment")
         self._works: dict[str, Work | None] = {}
 
     def _section(self, *path: str) -> Record:

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 from linkwork.core.model import (
     FORMAT,
-    FORMAT_WITH_FEATURES,
-    LINKS,
     SUCCEEDED,
     Attempt,
     Input,
@@ -37,7 +35,8 @@ class Draft:
     metadata: Mapping[str, Any]
     is_pinned: bool = False
     matrix: Variables = field(default_factory=dict)
-    has_links: bool = False
+    is_source: bool = False
+    sheet: str | None = None  # of a source
     # For each directory among the artifacts, how many files, links and empty directories it holds.
     leaves: Sequence[int] = ()
     usage: Usage | None = None
@@ -57,8 +56,16 @@ class Draft:
             fields["shard"] = asdict(attempt.shard)
         if self.matrix:
             fields["matrix"] = dict(self.matrix)
+        if self.is_source:
+            fields["source"] = True
+        if self.sheet:
+            fields["sheet"] = self.sheet
+        if attempt.group:
+            fields["group"] = attempt.group
         if run:
             fields["run"] = run.id
+        if run and run.forced_at and attempt.shard:
+            fields["forced_at"] = run.forced_at
         if run and run.recipe:
             fields |= {"recipe": dict(run.recipe), "in_image": not run.is_outside_image}
         return fields
@@ -74,8 +81,7 @@ class Draft:
             "artifacts": list(self.artifacts),
             **({"usage": asdict(self.usage)} if self.usage else {}),
             **({"leaves": list(self.leaves)} if self.leaves else {}),
-            "format": FORMAT_WITH_FEATURES if self.has_links else FORMAT,
-            **({"features": [LINKS]} if self.has_links else {}),
+            "format": FORMAT,
             "attempt": self.attempt.id,
             "prefix": self.attempt.prefix,
             **place._asdict(),

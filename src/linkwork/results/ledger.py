@@ -17,6 +17,7 @@ from linkwork.core.log import logger
 from linkwork.core.model import Attempt, Input, RunTag, Shard
 from linkwork.core.names import wildcard
 from linkwork.core.text import listing, quoted
+from linkwork.results import deployment
 from linkwork.results.document import ALL_WORKS, Document, Provenance, lenient_document
 from linkwork.results.draft import Draft, Place
 from linkwork.results.retirement import Retirer, entry_of, is_path_segment, unchanged
@@ -149,6 +150,8 @@ class Ledger:
         opening = Change(
             {f"_lw.retired.{attempt.id}": ABSENT}, {f"_lw.pending.{attempt.id}": entry}
         )
+        if not standing.document.deployment and (here := self._documents.deployment()):
+            opening |= Change({deployment.PATH: ABSENT}, {deployment.PATH: here})
         self._update(attempt.target, standing.unchanged | opening)
         return ticket
 
@@ -210,8 +213,10 @@ class Ledger:
                 _check_removable(seen, document, names)
                 current = Work.of(work, document.readable_results(work))
                 note = {f"_lw.removed.{work}": _remains(document, work, current) | {"since": now}}
-                change |= retirer.records(names, current) | Change({}, note)
-            elif work not in seen.record_names and document.checkpoints:  # which this ends
+                change |= retirer.records(names, current, for_good=True) | Change({}, note)
+                change |= retirer.release(work)
+            elif work not in seen.record_names and (document.checkpoints or document.logs):
+                # The time of the removal ends its checkpoints, and frees its failures' logs.
                 change |= Change({}, {f"_lw.removed.{work}.since": now})
         if change.set or change.unset:
             self._update(seen.target, change)
@@ -229,6 +234,14 @@ class Ledger:
         change = Change(expect, pins) if is_pinned else Change(expect, unset=paths)
         if not self._retry(partial(self._documents.update, target, change)):
             raise _overtaken(work.name, "pinned" if is_pinned else "changed")
+
+    def note_sheet(self, work: Work, sheet: str | None) -> None:
+        """Says to which sheet, if any, the result that the caller saw belongs."""
+        result, path = work.newest, f"works.{work.name}.sheet"
+        if result.stored and not result.shard:
+            expect = {f"works.{work.name}.attempt": result.attempt}
+            change = Change(expect, {path: sheet}) if sheet else Change(expect, unset=[path])
+            self._retry(partial(self._documents.update, result.target, change))
 
     def note(self, target: str, change: Change) -> bool:
         """A change to what `_lw` says beside results. It may be the document's first."""

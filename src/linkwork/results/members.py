@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from linkwork.core.errors import NotReady
 from linkwork.core.model import Gather, Input
-from linkwork.core.text import quoted
+from linkwork.core.text import listing, quoted
+from linkwork.results.document import Document
 from linkwork.results.work import Work, joint_hash
 
 
@@ -30,9 +31,30 @@ class Survey:
 
     work: str
     pattern: str
+    sources: tuple[str, ...] = ()  # the work's own
     marks: dict[str, Marks] = field(default_factory=dict)  # of complete results, in order of id
     lacking: dict[str, str] = field(default_factory=dict)  # why a member has no complete result
     stale: list[str] = field(default_factory=list)
+    partial: dict[str, str] = field(default_factory=dict)  # which of the sources a target lacks
+
+    def admits(self, document: Document) -> bool:
+        """A target without the work's own sources is no member, whatever results it still holds."""
+        absent = [name for name in self.sources if name not in document.record_names]
+        if 0 < len(absent) < len(self.sources):
+            self.partial[document.target] = self.lacking[document.target] = (
+                f"lacks {listing(absent)}"
+            )
+        return not absent
+
+    def refuse_partial(self, reader: str) -> None:
+        """Most often, two sheets spell one id differently."""
+        partial = [f"{quoted(t)} {lack}" for t, lack in self.partial.items() if t != reader]
+        if partial:
+            raise NotReady(
+                f"{quoted(self.work)} cannot be gathered, since some targets have only a part of "
+                f"its sources: {listing(partial)}. Check how their ids are spelt, add what they "
+                "lack, or take one out with `lw rm TARGET`."
+            )
 
     def out_of_date(self, reader: str) -> list[str]:
         return [target for target in (*self.lacking, *self.stale) if target != reader]
@@ -56,7 +78,10 @@ class Survey:
             joint_hash(f"{target}\0{marks[kind]}" for target, marks in members.items())
             for kind in range(len(Marks._fields))
         )
-        return [Input(self.pattern, self.work, each, members=len(members)) for each in hashes]
+        return [
+            Input(self.pattern, self.work, each, members=len(members), sources=self.sources)
+            for each in hashes
+        ]
 
 
 def no_members(gather: Gather, reader: str) -> NotReady:

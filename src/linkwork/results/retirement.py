@@ -1,5 +1,6 @@
 """The changes that take results out of a document, and leave their objects to gc."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +10,7 @@ from linkwork.results.document import Document
 from linkwork.results.draft import Place
 from linkwork.results.history import history_fields, unfinished_entry
 from linkwork.results.staging import ShardSet
-from linkwork.results.work import Result, Work
+from linkwork.results.work import Record, Result, Work, may_be_source
 from linkwork.stores.ports import ABSENT, Change, Fields
 
 
@@ -27,6 +28,17 @@ def unchanged(document: Document, names: Iterable[str], field: str = "attempt") 
     return Change(expect)
 
 
+def is_kept_as_a_source(entry: Record) -> bool:
+    """An entry from before format 3 does not say, and is kept unless it shows a program."""
+    if "result" not in entry or "released" in entry:
+        return False
+    if "source" in entry:
+        return entry["source"] is True
+    record = entry.get("record")
+    is_shard = bool(re.search(r"-[0-9]+\Z", str(entry.get("work"))))
+    return may_be_source(record) if isinstance(record, Mapping) else not is_shard
+
+
 def is_path_segment(name: object) -> bool:
     return isinstance(name, str) and name != "" and "." not in name and not name.startswith("$")
 
@@ -37,10 +49,14 @@ class Retirer:
     place: Place
     now: datetime
 
-    def records(self, names: Sequence[str], current: Work | None = None) -> Change:
+    def records(
+        self, names: Sequence[str], current: Work | None = None, *, for_good: bool = False
+    ) -> Change:
         """Removes records. If they hold all of `current`, that joins the work's history."""
         is_whole = current and {result.work for result in current.results} <= set(names)
         kept = history_fields(current) if current and is_whole else {}
+        if for_good and current and may_be_source(current.newest.record):
+            kept = {name: fields | {"released": self.now} for name, fields in kept.items()}
         return self._removal(names, kept)
 
     def shard(self, name: str, current: Work | None) -> Change:
@@ -50,6 +66,16 @@ class Retirer:
             kept[name] |= {"result": earlier}
             del kept[name]["summary"]
         return self._removal([name] if name in self.document.records else [], kept)
+
+    def release(self, work: str) -> Change:
+        """Lets gc have the work's replaced sources, even if the work is put again."""
+        expect, released = {}, {}
+        for attempt, entry in self.document.retired.items():
+            is_ours = isinstance(entry, Mapping) and entry.get("work") == work
+            if is_ours and is_kept_as_a_source(entry) and is_path_segment(attempt):
+                expect[f"_lw.retired.{attempt}.since"] = entry.get("since", ABSENT)
+                released[f"_lw.retired.{attempt}.released"] = self.now
+        return Change(expect, released)
 
     def members(self, shard_set: ShardSet, gone: Sequence[Result]) -> Change:
         entries: Fields = {}
@@ -72,6 +98,8 @@ class Retirer:
             return {}
         where = {field: record.get(field) for field in ("prefix", "bucket", "home")}
         entry = {"work": name, **where, "since": self.now, **(kept or {})}
+        if kept:  # it joins the history
+            entry["source"] = may_be_source(record)
         return {f"_lw.retired.{record['attempt']}": entry}
 
     def _removal(self, names: Sequence[str], kept: Mapping[str, Fields]) -> Change:

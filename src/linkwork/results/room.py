@@ -5,6 +5,7 @@ from typing import Any
 
 from linkwork.core.errors import BadData
 from linkwork.core.text import counted, quoted, size_text
+from linkwork.results.retirement import is_kept_as_a_source
 from linkwork.results.staging import own_part
 from linkwork.results.standing import Standing
 from linkwork.results.work import Record
@@ -30,6 +31,15 @@ def check_room(standing: Standing) -> None:
     garbage = len(encode(document.retired)) + len(encode(document.staged))
     if size - garbage <= DOCUMENT_BYTES:
         cure = f"Replaced results take {size_text(garbage)} of it: run `lw gc --delete` on it"
+        if any(
+            isinstance(e, Mapping) and is_kept_as_a_source(e) for e in document.retired.values()
+        ):
+            cure += ", with --sources if its replaced sources may go too"
+    elif size - garbage - (logs := len(encode(document.logs))) <= DOCUMENT_BYTES:
+        cure = (
+            f"Failed attempts take {size_text(logs)} of it: `lw rm` the work that failed, and run "
+            "`lw gc --delete`"
+        )
     raise BadData(
         f"{cause}the document of target {quoted(document.target)} would grow to "
         f"{size_text(size)}, past the 16 MiB that all its works share. {cure}, or `lw rm` old "

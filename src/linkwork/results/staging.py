@@ -20,14 +20,15 @@ from linkwork.stores.ports import ABSENT, Change, Fields
 
 _SHARED = (
     *("version", "status", "error", "format", "bucket", "home"),
-    *("inputs", "gathered", "run", "recipe", "in_image", "pinned"),
+    *("inputs", "gathered", "run", "recipe", "in_image", "pinned", "group", "forced_at"),
 )
 _DERIVED = ("name", "prefix", "shard")
 
 
 def set_id(draft: Draft, place: Place) -> str:
     attempt = draft.attempt
-    count, run = attempt.shard and attempt.shard.count, attempt.run and attempt.run.id
+    count = attempt.shard and attempt.shard.count
+    run = attempt.run.id if attempt.run else attempt.group
     return short_hash(attempt.whole_work, attempt.version, count, run, _marks(draft.inputs), place)
 
 
@@ -38,6 +39,7 @@ def agrees(draft: Draft, result: Result) -> bool:
         (attempt.version, attempt.recipe) == (result.version, result.recipe)
         and (attempt.shard and attempt.shard.count) == (result.shard and result.shard.count)
         and (attempt.run is None or attempt.run.id == result.record.get("run"))
+        and attempt.group == result.record.get("group")
         and _marks(draft.inputs) == _marks(result.inputs)
     )
 

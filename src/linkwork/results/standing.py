@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
+from linkwork.core.model import FORMAT
 from linkwork.results.document import ALL_WORKS, Document
 from linkwork.results.draft import Draft, Place
 from linkwork.results.retirement import Retirer, unchanged
@@ -18,7 +19,8 @@ class Outcome(Enum):
     STAGED = auto()  # a shard, which waits for the rest of its set
     SUPERSEDED = auto()  # an attempt that started later holds the result
     REMOVED = auto()  # `lw rm` came after the attempt's start
-    PINNED = auto()  # the result that the scheduler meant to replace was pinned meanwhile
+    PINNED = auto()  # the result that it was to replace has been pinned
+    SOURCE = auto()  # a source has been put in the place of what the scheduler meant to replace
 
 
 class Standing:
@@ -35,12 +37,15 @@ class Standing:
 
     @cached_property
     def must_stage(self) -> bool:
-        """A shard goes straight to `works` only if it belongs with what is there."""
+        """A shard goes straight to `works` only if it belongs with what is there.
+
+        Of a complete result, that is sure only for another try of the run that made it.
+        """
         if self.attempt.shard is None:
             return False
         fits = self.current is None or agrees(self.draft, self.current.newest)
         is_complete = self.current is not None and not self.current.shortfall
-        return not fits or (self.shard_set is not None and not is_complete)
+        return not fits or (self.attempt.run is None if is_complete else self.shard_set is not None)
 
     @cached_property
     def _member(self) -> Result | None:
@@ -67,17 +72,21 @@ class Standing:
             return Outcome.STAGED
         if self.document.was_removed_between(self.work, attempt.started, self.now):
             return Outcome.REMOVED
-        if self._yields_to_pin:
-            return Outcome.PINNED
+        if self._protection:
+            return self._protection
         rivals = [self.predecessor]
         if self.current and (self.must_stage or not attempt.shard):
             rivals.append(self.current.oldest)  # a set is as old as its first shard
         return Outcome.SUPERSEDED if any(map(self._is_later, rivals)) else None
 
     @property
-    def _yields_to_pin(self) -> bool:
-        is_scheduled = self.attempt.run is not None and not self.draft.is_pinned
-        return is_scheduled and self.current is not None and self.current.is_pinned
+    def _protection(self) -> Outcome | None:
+        """Only a restore, which pins its own result, replaces a pinned one."""
+        if self.current is None or self.draft.is_pinned:
+            return None
+        if self.current.is_pinned:
+            return Outcome.PINNED
+        return Outcome.SOURCE if self.attempt.run and self.current.is_source else None
 
     def _is_later(self, result: Result | None) -> bool:
         return bool(result and result.began_after(self.attempt.started, self.attempt.id, self.now))
@@ -112,7 +121,7 @@ class Standing:
     def switch(self) -> Change | None:
         """The next change for the attempt's set, once that is complete."""
         ours = self.shard_set
-        if ours is None or not ours.is_complete or self._yields_to_pin:
+        if ours is None or not ours.is_complete or self._protection:
             return None
         if outdated := [member for member in ours.members if self._is_outdated(member)]:
             return self.retirer.members(ours, outdated)
@@ -181,6 +190,6 @@ class Standing:
 def _placing(records: Sequence[Record]) -> Change:
     fields = {}
     for record in records:
-        fields[f"works.{record['name']}"] = record
+        fields[f"works.{record['name']}"] = {**record, "format": FORMAT}  # also one staged earlier
         fields[f"metadata.{record['name']}"] = record["metadata"]
     return Change({}, fields)

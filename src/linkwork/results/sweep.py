@@ -7,16 +7,19 @@ from functools import partial
 from itertools import chain, islice
 
 from linkwork.core.errors import BadConfig, BadData
-from linkwork.core.text import quoted
+from linkwork.core.text import listing, quoted
+from linkwork.results import deployment
 from linkwork.results.collector import Collector, Garbage
+from linkwork.results.deployment import is_same_deployment
 from linkwork.results.document import lenient_document
 from linkwork.results.ledger import Ledger
 from linkwork.results.staging import ShardSet
 from linkwork.results.work import Record
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import BOOKKEEPING
+from linkwork.stores.ports import BOOKKEEPING, Change
 
 _ENTRIES_AT_ONCE = 100
+_NO_ENTRIES = {"removed", "deployment"}
 _MOST_WITNESSES = 200
 
 
@@ -39,25 +42,46 @@ Finding = Freed | Foreign | Garbage | ShardSet | BadData
 class Sweep:
     """Without `delete`, it finds the same and changes nothing."""
 
-    def __init__(self, stores: Stores, grace: float, keep: int, *, delete: bool) -> None:
-        self._stores, self._ledger = stores, Ledger(stores)
-        self._collector, self._delete = Collector(stores, grace, keep), delete
+    def __init__(
+        self, stores: Stores, grace: float, keep: int, *, delete: bool, sources: bool = False
+    ) -> None:
+        self._stores, self._ledger, self._delete = stores, Ledger(stores), delete
+        self._collector = Collector(stores, grace, keep, takes_sources=sources)
         self._knows_the_bucket = False
 
-    def run(self, target: str | None) -> Iterator[Finding]:
+    def run(self, target: str | None, *, adopts: bool = False) -> Iterator[Finding]:
         # A wrong bucket or key should be an error even when there is nothing to free.
         self._stores.retry(partial(self._stores.objects.page, "lw-probe/", ""))
-        for name in [self._ledger.read_existing(target).target] if target else self._with_entries():
+        for name in self._targets(target, adopts=adopts):
             try:
                 yield from self._visit(name)
             except BadData as error:
                 yield error
 
-    def _with_entries(self) -> Iterator[str]:
-        for fields in self._ledger.scan(view=BOOKKEEPING):
-            own = fields.get("_lw", {})
-            if not isinstance(own, Mapping) or any(own[name] for name in own.keys() - {"removed"}):
-                yield fields["id"]
+    def _targets(self, only: str | None, *, adopts: bool) -> list[str]:
+        """Those with entries, once it is sure that no document is a copy."""
+        here = self._stores.retry(self._stores.documents.deployment)
+        documents = self._ledger.scan(view=BOOKKEEPING)
+        with_entries, copied, unmarked = [], [], []
+        for fields in [self._ledger.read_existing(only).fields] if only else documents:
+            target, own = fields["id"], fields.get("_lw", {})
+            if only or not isinstance(own, Mapping) or any(map(own.get, own.keys() - _NO_ENTRIES)):
+                with_entries.append(target)
+            if here and own and isinstance(own, Mapping) and own.get("deployment") != here:
+                unmarked.append(target)
+                if not is_same_deployment(own.get("deployment", here), here):
+                    copied.append(target)
+        if copied and not adopts:
+            raise BadConfig(
+                f"this collection is a copy: another deployment of MongoDB wrote "
+                f"{listing(copied)}. gc here would delete objects that the original may still "
+                "need, so nothing was changed. If this one has taken the original's place, or has "
+                "a bucket of its own, run `lw gc --adopt`."
+            )
+        for target in unmarked if adopts or self._delete else ():
+            mark = Change({}, {deployment.PATH: here})
+            self._stores.retry(partial(self._stores.documents.update, target, mark))
+        return with_entries
 
     def _visit(self, target: str) -> Iterator[Finding]:
         collector = self._collector

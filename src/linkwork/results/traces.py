@@ -1,10 +1,11 @@
 """`_lw.logs` and `_lw.checkpoints`: what attempts store beside their results, and for how long."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from linkwork.results.document import Document
@@ -13,6 +14,7 @@ from linkwork.results.work import Record, Result, Work, field
 
 LOG_FOLDER = "log/"  # below the attempt's own prefix, so that it goes with the result
 KEPT_FOR = timedelta(days=7)
+FAILURES_KEPT = 3  # of each shard, or of a work without any
 SECONDS_BETWEEN_RENEWALS = 3600  # of the entry of an attempt that is alive
 Section = Literal["logs", "checkpoints"]
 
@@ -55,6 +57,18 @@ def traces_in(document: Document, section: Section) -> list[Trace]:
             if trace.name and trace.prefix and trace.started:
                 traces.append(trace)
     return sorted(traces, key=lambda trace: trace.started)
+
+
+def surplus_logs(document: Document, now: datetime) -> set[str]:
+    """The attempts whose work has since been removed, and all but the last few failures."""
+    surplus, later_failures = set(), Counter[str]()
+    for trace in reversed(traces_in(document, "logs")):
+        has_failed = "error" in trace.fields
+        is_one_too_many = has_failed and later_failures[trace.name] >= FAILURES_KEPT
+        if is_one_too_many or document.was_removed_between(trace.work, trace.started, now):
+            surplus.add(trace.id)
+        later_failures[trace.name] += has_failed
+    return surplus
 
 
 def committed_results(document: Document, work: str) -> Iterator[Result]:
@@ -103,3 +117,21 @@ def resumable(document: Document, key: str, now: datetime) -> list[Trace]:
 def works_with_a_checkpoint(document: Document, now: datetime) -> list[str]:
     keys = {str(trace.fields.get("key")) for trace in traces_in(document, "checkpoints")}
     return sorted({trace.work for key in keys for trace in resumable(document, key, now)})
+
+
+def unfinished_force(document: Document, work: str) -> datetime | None:
+    """When the last forced run was asked for, of those that have left shards or a checkpoint."""
+    whole = Work.of(work, document.readable_results(work))
+    left = [each.fields["shared"] for each in ShardSet.all_in(document, work)]
+    left += [whole.newest.record] if whole and whole.shortfall else []
+    successes = Successes(document, datetime.max.replace(tzinfo=UTC))
+    left += [
+        trace.fields
+        for trace in traces_in(document, "checkpoints")
+        if trace.work == work and not successes.have_overtaken(trace.name, trace.started)
+    ]
+    times = []
+    for fields in left:
+        with suppress(KeyError, TypeError, ValueError):
+            times.append(datetime.fromisoformat(fields["forced_at"]))
+    return max(times, default=None)

@@ -11,8 +11,6 @@ from typing import Any, TypeVar
 from linkwork.core.errors import BadData
 from linkwork.core.model import (
     FORMAT,
-    FORMAT_WITH_FEATURES,
-    LINKS,
     SUCCEEDED,
     Input,
     Recipe,
@@ -126,6 +124,19 @@ class Work:
     def is_pinned(self) -> bool:
         return all(r.record.get("pinned") is True for r in self.results) and not self.shortfall
 
+    @property
+    def is_source(self) -> bool:
+        """Whether it is surely one. Each program's record that has a digest has its usage too."""
+        result = self.newest
+        is_sure = result.record.get("format") == FORMAT or "run" not in result.record
+        return bool(result.digest) and is_sure and may_be_source(result.record)
+
+    @property
+    def sheet(self) -> str | None:
+        """The one whose row gave its target this work."""
+        sheet = self.newest.record.get("sheet")
+        return sheet if isinstance(sheet, str) else None
+
     @cached_property
     def shortfall(self) -> str | None:
         """Why the work is not complete, or None if it is."""
@@ -183,15 +194,24 @@ def joint_hash(parts: Iterable[str]) -> str:
 
 def refuse_newer_format(target: str, name: str, record: object) -> None:
     written_in = record.get("format") if isinstance(record, Mapping) else None
-    if isinstance(written_in, int | float) and written_in > FORMAT and not _has_links(record):
+    if isinstance(written_in, int | float) and written_in > 1 and not _is_known(record):
         raise BadData(
             f"work {quoted(name)} on target {quoted(target)} is stored in format {written_in}, "
             "with features that this Linkwork does not know. Upgrade Linkwork."
         )
 
 
-def _has_links(record: Any) -> bool:
-    return (record["format"], record.get("features")) == (FORMAT_WITH_FEATURES, [LINKS])
+def _is_known(record: Any) -> bool:
+    """Format 2 is format 1 with the features that it lists."""
+    has_links = (record["format"], record.get("features")) == (2, ["links"])
+    return record["format"] in (1, FORMAT) or has_links
+
+
+def may_be_source(record: Record) -> bool:
+    """Before format 3 no record said so, and one that shows no sign of a program counts as one."""
+    if record.get("format") == FORMAT:
+        return record.get("source") is True
+    return not any(map(record.get, ("usage", "recipe", "inputs", "gathered", "shard")))
 
 
 def parse_result(target: str, name: str, record: object) -> Result:
@@ -213,8 +233,8 @@ def _parse_result(target: str, name: str, record: object) -> Result:
         raise TypeError('"artifacts" is not a list of names')
     if "format" not in record:
         return Result(target, name, record, tuple(artifacts))
-    if record["format"] != FORMAT and not _has_links(record):
-        raise TypeError(f'"format" is not the number {FORMAT}')
+    if not _is_known(record):
+        raise TypeError(f'"format" is not a number from 1 to {FORMAT}')
     if "matrix" in record and not all(
         isinstance(value, str) for value in field(record, "matrix", dict).values()
     ):
@@ -248,7 +268,8 @@ def parse_inputs(record: Record) -> tuple[Input, ...]:
     ]
     for item in optional(record, "gathered", list) or ():
         pattern, work, digest = (field(item, name, str) for name in ("pattern", "work", "digest"))
-        inputs.append(Input(pattern, work, digest, members=whole_number(item, "count")))
+        count, sources = whole_number(item, "count"), optional(item, "sources", list) or ()
+        inputs.append(Input(pattern, work, digest, members=count, sources=(*map(str, sources),)))
     return tuple(inputs)
 
 
@@ -256,6 +277,7 @@ def inputs_as_fields(inputs: Sequence[Input]) -> dict[str, Any]:
     """Gathers stand apart, since each of the other inputs names one result."""
     gathered = [
         {"work": read.work, "pattern": read.target, "count": read.members, "digest": read.attempt}
+        | ({"sources": list(read.sources)} if read.sources else {})
         for read in inputs
         if read.members
     ]

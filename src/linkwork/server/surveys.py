@@ -20,15 +20,15 @@ class SharedSurveys:
         self.ledger, self.expectations = ledger, expectations
         self._surveys: dict[tuple[str, str], Background[Survey]] = {}
 
-    def of(self, work: str, pattern: str) -> Survey:
-        fresh = Background(partial(self._take, work, pattern))
+    def of(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        fresh = Background(partial(self._take, work, pattern, sources))
         reading = self._surveys.setdefault((work, pattern), fresh).read()
         if reading is None:
             raise StillSurveying
         return reading.value
 
-    def _take(self, work: str, pattern: str) -> Survey:
-        return Currency(self.ledger, self.expectations).survey(work, pattern)
+    def _take(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        return Currency(self.ledger, self.expectations).survey(work, pattern, sources)
 
 
 class PromptCurrency(Currency):
@@ -38,5 +38,5 @@ class PromptCurrency(Currency):
         super().__init__(shared.ledger, shared.expectations, is_scan=True)
         self._shared = shared
 
-    def _survey(self, name: str, pattern: str) -> Survey:
-        return self._shared.of(name, pattern)
+    def _survey(self, name: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        return self._shared.of(name, pattern, sources)

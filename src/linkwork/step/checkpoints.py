@@ -46,6 +46,7 @@ def checkpoint_key(attempt: Attempt, inputs: Sequence[Input], variables: Variabl
     """The same for the attempts that may resume one another."""
     run, count = attempt.run, attempt.shard and attempt.shard.count
     made_by = [attempt.version, attempt.recipe, bool(run and run.is_outside_image)]
+    made_by += [attempt.command] if attempt.command else []
     return short_hash(attempt.work, count, made_by, sorted(str(r.mark) for r in inputs), variables)
 
 
@@ -230,6 +231,8 @@ class Saver:
             "key": self._key,
             "begun": self._number,
         }
+        if attempt.run and attempt.run.forced_at:
+            entry["forced_at"] = attempt.run.forced_at
         fields = {f"{self._path}.{name}": value for name, value in entry.items()}
         ledger.note(attempt.target, Change({}, fields))
         self._renew_at = time.monotonic() + SECONDS_BETWEEN_RENEWALS

@@ -13,6 +13,7 @@ from linkwork.core.errors import BadData, MissingObject, NotReady
 from linkwork.core.model import Gather, Input
 from linkwork.core.names import key_segment
 from linkwork.core.progress import Progress
+from linkwork.core.settings.step import StepSettings
 from linkwork.core.text import listing, printable, quoted
 from linkwork.results.contents import load_results, with_what_exists
 from linkwork.results.document import Document
@@ -37,27 +38,28 @@ class Gathered:
         return self.survey.as_input_of(reader, has_recipe=has_recipe)
 
 
-def gather_records(
-    gathers: Sequence[Gather], reader: str, folder: Path, ledger: Ledger
-) -> list[Gathered]:
+def gather_records(step: StepSettings, folder: Path, ledger: Ledger) -> list[Gathered]:
     """Finds the members, and writes `<work>.jsonl` into the folder."""
-    gathered = []
+    gathered, gathers = [], step.wiring.gathers
     for work in dict.fromkeys(gather.work for gather in gathers):
         folder.mkdir(exist_ok=True)
         with (folder / f"{work}.jsonl").open("w", encoding="utf-8") as index:
             listed: set[str] = set()  # two patterns may share a member
             own = (gather for gather in gathers if gather.work == work)
-            gathered += [_gather(gather, reader, index, listed, ledger) for gather in own]
+            gathered += [_gather(gather, step, index, listed, ledger) for gather in own]
     return gathered
 
 
 def _gather(
-    gather: Gather, reader: str, index: TextIO, listed: set[str], ledger: Ledger
+    gather: Gather, step: StepSettings, index: TextIO, listed: set[str], ledger: Ledger
 ) -> Gathered:
-    survey, members, incomplete = Survey(gather.work, gather.pattern), [], []
-    for fields in ledger.matching(gather.pattern, View("work", gather.work)):
-        target = fields["id"]
-        if target == reader or not (work := Document(target, fields).work(gather.work)):
+    reader, sources = step.target, tuple(step.run.sources.get(gather.work, ()) if step.run else ())
+    survey, members, incomplete = Survey(gather.work, gather.pattern, sources), [], []
+    for fields in ledger.matching(gather.pattern, View("work", gather.work, sources)):
+        if (target := fields["id"]) == reader:
+            continue
+        document = Document(target, fields)
+        if not (survey.admits(document) and (work := document.work(gather.work))):
             continue
         if work.shortfall:
             incomplete.append(target)
@@ -68,6 +70,7 @@ def _gather(
             index.writelines(_lines_of(work))
         if gather.items:
             members.append([_slim(result) for result in work.results])
+    survey.refuse_partial(reader)
     if incomplete:
         raise NotReady(
             f"{printable(str(gather))} cannot be gathered yet: it is incomplete on "

@@ -4,27 +4,24 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from linkwork.artifacts.digest import digest_of
 from linkwork.artifacts.links import is_link, name_of_link
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.transfer import Transfer
-from linkwork.core.errors import BadData, Unavailable
+from linkwork.core.errors import BadData
 from linkwork.core.log import logger
 from linkwork.core.names import parse_target
 from linkwork.core.progress import Progress
 from linkwork.core.text import counted, quoted
 from linkwork.results.ledger import Ledger
-from linkwork.results.standing import Outcome
 from linkwork.step.metadata import LARGEST_METADATA
-from linkwork.step.plan import Plan
 from linkwork.step.sheet import Row, Sheet
-from linkwork.step.stages import check_publishable, commit, draft_of
+from linkwork.step.sources import store_source
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import encode
 
@@ -32,6 +29,7 @@ T = TypeVar("T")
 MOST_ROWS = 1_000_000
 _VERSION = "1"
 _NO_SAMPLE = re.compile(r"(?i)#|(grand |sub)?(totals?|sum|mean|average):?\Z")
+_ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _ROWS_AT_ONCE = 8
 
 
@@ -40,6 +38,13 @@ class _Sample:
     target: str
     metadata: dict[str, str]
     paths: Sequence[str]
+
+
+@dataclass
+class Tally:
+    fates: Counter[str] = field(default_factory=Counter)
+    pinned: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
 
 
 class Import:
@@ -51,6 +56,8 @@ class Import:
         self._sheet, self._home, self._stores = sheet, home, stores
         self._files = {sheet.index_of(column) for column in files}
         first = next(number for number, name in enumerate(sheet.columns) if name)
+        self._unnamed = first if id else 0  # columns to pass over, such as pandas' index
+        self.targets: Collection[str] = ()  # once `problems` has looked
         self._id = first if id is None else sheet.index_of(id)
         self._lock = threading.Lock()
         self.id_column = sheet.columns[self._id]
@@ -58,6 +65,8 @@ class Import:
             raise BadData(
                 f"the first column, {quoted(self.id_column)}, holds files. Name the ids' with --id."
             )
+        if id is None:
+            sheet.check_first_column()
 
     def count_rows(self) -> int:
         count = 0
@@ -76,6 +85,7 @@ class Import:
 
         def with_files() -> Iterator[tuple[int, _Sample]]:
             line_of: dict[str, int] = {}
+            self.targets = line_of
             for row in self._sheet.rows():
                 try:
                     sample = self._sample(row)
@@ -106,15 +116,23 @@ class Import:
         self._side_by_side(check_files, with_files(), count)
         return [f"line {line}: {found[line]}" for line in sorted(found)]
 
-    def carry_out(self, work: str, count: int, tell: Callable[[int], None]) -> Counter[str]:
-        """How many rows were new, changed and unchanged. `tell` hears how many are done."""
-        tally: Counter[str] = Counter()
+    def carry_out(
+        self, work: str, origin: str | None, count: int, tell: Callable[[int], None]
+    ) -> Tally:
+        """`origin` is the sheet's name in the records. `tell` hears how many rows are done."""
+        tally, ledger = Tally(), Ledger(self._stores)
 
         def bring_in(sample: _Sample) -> None:
-            fate = self._bring_in(sample, work)
+            outputs = Outputs.named(sample.paths, self._stores)
+            attempt = ledger.begin(sample.target, work, _VERSION)
+            put = store_source(
+                attempt, outputs, sample.metadata, self._stores, Progress(), sheet=origin
+            )
             with self._lock:
-                tally[fate] += 1
-                tell(tally.total())
+                tally.fates[put.fate] += 1
+                tally.pinned += [sample.target] * (put.fate == "pinned")
+                tally.losses += filter(None, [put.loss])
+                tell(tally.fates.total())
 
         self._side_by_side(bring_in, map(self._sample, self._sheet.rows()), count)
         return tally
@@ -126,7 +144,7 @@ class Import:
     def _sample(self, row: Row) -> _Sample:
         columns = self._sheet.columns
         for number, cell in enumerate(row.cells[: row.width]):
-            if cell and (number >= len(columns) or not columns[number]):
+            if cell and number >= self._unnamed and not any(columns[number : number + 1]):
                 raise ValueError(
                     f"{quoted(cell[:80])} is in column {number + 1}, which has no name on line "
                     f"{self._sheet.header_line}. Name it, or put a cell that holds the separator "
@@ -160,25 +178,12 @@ class Import:
     def _path_of(self, cell: str) -> str:
         if "\0" in cell:
             raise ValueError("a path holds a NUL character.")
-        return cell if is_link(cell) else str(self._home / os.path.expanduser(cell))
-
-    def _bring_in(self, sample: _Sample, work: str) -> str:
-        ledger = Ledger(self._stores)
-        outputs = Outputs.named(sample.paths, self._stores)
-        plan = Plan(ledger.begin(sample.target, work, _VERSION))
-        draft = draft_of(plan, outputs, sample.metadata)
-        present = ledger.read(sample.target).work(work)
-        if present and (present.size, present.newest.metadata) == (draft.size, draft.metadata):
-            outputs.hash_files()
-            if present.digest == digest_of(outputs.entries, draft.metadata):
-                return "unchanged"
-        check_publishable(plan.attempt, self._stores)
-        if commit(draft, outputs, self._stores, Progress()) is not Outcome.COMMITTED:
-            raise Unavailable(
-                f"work {quoted(work)} on target {quoted(sample.target)} was replaced or removed "
-                "during the import. Run the command again."
+        if _ADDRESS.match(cell) and not is_link(cell):
+            raise ValueError(
+                f"{quoted(cell[:80])} is an address, but only paths and s3:// are taken. "
+                "Download it first."
             )
-        return "changed" if present else "new"
+        return cell if is_link(cell) else str(self._home / os.path.expanduser(cell))
 
 
 def _name_of(path: str) -> str:

@@ -36,6 +36,7 @@ from linkwork.stores.retry import Retry
 _SECONDS_BETWEEN_COPIES = 2
 _SECONDS_FOR_THE_LAST_COPY = 10
 _FULLEST_DOCUMENT = DOCUMENT_BYTES * 3 // 4  # the rest is for results
+_MOST_BYTES_FOR_LOGS = DOCUMENT_BYTES // 8  # so that failures never crowd out the mended work
 _MOST_NAMES_LISTED = 100
 
 
@@ -113,11 +114,11 @@ class LogKeeper:
 
     def _write_entry(self, more: Fields) -> None:
         attempt, ledger = self._attempt, Ledger(self._stores)
-        if (
-            not self._has_entry
-            and len(encode(ledger.read(attempt.target).fields)) > _FULLEST_DOCUMENT
-        ):
-            raise BadData("the target's document is nearly full. Run `lw gc --delete`.")
+        if not self._has_entry:
+            document = ledger.read(attempt.target)
+            is_full = len(encode(document.fields)) > _FULLEST_DOCUMENT
+            if is_full or len(encode(document.logs)) > _MOST_BYTES_FOR_LOGS:
+                raise BadData("the target's document has no room for it. Run `lw gc --delete`.")
         told = {"version": attempt.version, "started": attempt.started, "pod": self._pod}
         entry = entry_of(attempt, ledger.place, ledger.now()) | told | more
         # Field by field, so that a renewal that lands late cannot undo the ending.

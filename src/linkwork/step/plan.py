@@ -46,6 +46,7 @@ def save_plan(plan: Plan, state_dir: Path) -> None:
         "inputs": [asdict(read) for read in plan.inputs],
         "outputs": plan.outputs,
         "run": attempt.run and asdict(attempt.run),
+        "job": attempt.job,
         "is_held": plan.is_held,
         "matrix": plan.matrix,
         "indir": plan.indir and str(plan.indir),
@@ -68,6 +69,7 @@ def load_plan(state_dir: Path) -> Plan:
             started=datetime.fromisoformat(fields["started"]),
             shard=fields["shard"] and Shard(**fields["shard"]),
             run=fields["run"] and RunTag(**fields["run"]),
+            job=fields["job"],
         )
         inputs = tuple(Input(**read) for read in fields["inputs"])
         return Plan(

@@ -18,7 +18,7 @@ from linkwork.results.history import Edition, find_edition
 from linkwork.results.ledger import Ledger
 from linkwork.results.standing import Outcome
 from linkwork.results.verification import check_whole
-from linkwork.results.work import Result, parse_inputs
+from linkwork.results.work import Result, Work, parse_inputs
 from linkwork.step.plan import Plan
 from linkwork.step.stages import check_publishable, commit, draft_of
 from linkwork.stores.connect import Stores
@@ -57,7 +57,7 @@ def _copy(result: Result, work: str, run_id: str, stores: Stores, progress: Prog
     record = plain(result.record) if is_at_hand else record_in(manifest_of(result, stores))
     run = RunTag(run_id, record.get("recipe"), record.get("in_image") is False)
     attempt = Ledger(stores).begin(result.target, work, record["version"], result.shard, run)
-    check_publishable(attempt, stores)
+    present = Work.of(work, check_publishable(attempt, stores).readable_results(work))
     contents = load_result(result, stores)
     linked = {entry.path.partition("/")[0] for entry in contents.entries if entry.bucket}
     links = [entry for entry in contents.entries if entry.path.partition("/")[0] in linked]
@@ -69,4 +69,6 @@ def _copy(result: Result, work: str, run_id: str, stores: Stores, progress: Prog
         outputs = Outputs(scan_paths([top / each.path for each in own if not each.parent]), links)
         plan = Plan(attempt, parse_inputs(record), matrix=record.get("matrix", {}))
         draft = draft_of(plan, outputs, record["metadata"])
-        return commit(replace(draft, is_pinned=True), outputs, stores, progress)
+        sheet, is_source = present.sheet if present else None, record.get("source") is True
+        draft = replace(draft, is_pinned=True, is_source=is_source, sheet=sheet)
+        return commit(draft, outputs, stores, progress)

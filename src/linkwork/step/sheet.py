@@ -2,11 +2,12 @@
 
 import csv
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple, TextIO
 
 from linkwork.core.errors import BadData
@@ -18,6 +19,7 @@ _USUAL_HEADER = re.compile(r"(?i)(sample|target|subject)([ _-]?(id|name))?|id|na
 _NUMBER = re.compile(r"-?[0-9]+([.,][0-9]+)?")
 _ROWS_SAMPLED = 100
 _MOST_TITLE_LINES = 10
+_MOST_LINES_ABOVE = 200  # a header that holds the columns which --id and --files name
 
 
 class Row(NamedTuple):
@@ -32,6 +34,10 @@ class _Layout:
     header: Row
     titles: Sequence[Row]
     misfits: int  # sampled rows that have another number of cells
+
+    def ends_at(self, row: Row) -> bool:
+        """A table under a line such as [Data] ends at the next of its kind."""
+        return bool(self.titles) and _is_section(self.titles[-1]) and _is_section(row)
 
 
 class Sheet:
@@ -52,6 +58,34 @@ class Sheet:
 
         if not self._named:
             self._check_header()
+        self._check_other_sections()
+
+    def check_first_column(self) -> None:
+        """It holds the ids unless --id names another, which is right only if it looks so."""
+        first, *others = self._layout.header.cells
+        likely = (
+            [] if _USUAL_HEADER.fullmatch(first) else [*filter(_USUAL_HEADER.fullmatch, others)]
+        )
+        if likely or (not first and any(row.cells[0] for row in self.rows())):
+            is_named = f"is {quoted(first)}" if first else "has no name"
+            offers = [f"--id {shlex.quote(name)}" for name in (*likely, first) if name]
+            raise BadData(
+                f"the first column of {self._name} {is_named}, so it may not hold the ids. "
+                f"Name their column with {' or '.join(offers) or '--id, or in the header'}."
+            )
+
+    def _check_other_sections(self) -> None:
+        if not (self.titles and _is_section(self.titles[-1]) and self._named):
+            return
+        for above, row in pairwise(self._rows(self._layout.separator, is_strict=False)):
+            if row.line > self.header_line and _is_section(above) and self._has_named(row):
+                raise BadData(
+                    f"{self._name} has two tables with the column {listing(self._named)}, on lines "
+                    f"{self.header_line} and {row.line}. Remove the one that is not meant."
+                )
+
+    def _has_named(self, row: Row) -> bool:
+        return bool(self._named) and self._named <= {*map(str.lower, row.cells)}
 
     def _check_header(self) -> None:
         """Taking the wrong line for it would lose a target, or make one of the real header."""
@@ -81,7 +115,8 @@ class Sheet:
     def rows(self) -> Iterator[Row]:
         """Those below the header that are not empty, from the start each time."""
         rows = self._rows(self._layout.separator, is_strict=True)
-        return (row for row in rows if row.line > self.header_line)
+        below = (row for row in rows if row.line > self.header_line)
+        return takewhile(lambda row: not self._layout.ends_at(row), below)
 
     def _rows(self, separator: str, *, is_strict: bool) -> Iterator[Row]:
         self._file.seek(0)
@@ -144,13 +179,15 @@ class Sheet:
         return *oddities, -layout.header.width, layout.separator != "\t"
 
     def _layout_with(self, separator: str, declared: str) -> _Layout | None:
-        sample = list(islice(self._rows(separator, is_strict=False), bool(declared), _ROWS_SAMPLED))
-        candidates = sample[: _MOST_TITLE_LINES + 1]
-        named = (r for r in candidates if self._named and self._named <= {*map(str.lower, r.cells)})
-        header = next(named, None) or next((row for row in candidates if row.width > 1), None)
+        rows = islice(self._rows(separator, is_strict=False), bool(declared), None)
+        sample = list(islice(rows, _MOST_LINES_ABOVE + _ROWS_SAMPLED))
+        unnamed = (row for row in sample[: _MOST_TITLE_LINES + 1] if row.width > 1)
+        header = next(filter(self._has_named, sample), None) or next(unnamed, None)
         if header is None:
             return None
         titles, below = sample[: sample.index(header)], sample[sample.index(header) + 1 :]
+        if titles and _is_section(titles[-1]):
+            below = list(takewhile(lambda row: not _is_section(row), below))
         if (titles or below) and 2 * sum(len(row.cells) > 1 for row in below) < max(len(below), 1):
             return None  # one column, in which a cell or a title happens to hold this character
         misfits = sum(len(row.cells) != len(header.cells) for row in below)
@@ -175,3 +212,7 @@ class Sheet:
 
 def _names_ids(row: Row) -> bool:
     return bool(_USUAL_HEADER.fullmatch(row.cells[0]))
+
+
+def _is_section(row: Row) -> bool:
+    return row.width == 1 and row.cells[0].startswith("[") and row.cells[0].endswith("]")

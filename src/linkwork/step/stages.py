@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from shlex import join
 from typing import Any
 
 from linkwork.artifacts.digest import digest_of
@@ -40,13 +41,17 @@ from linkwork.stores.encoding import plain
 
 
 def begin(step: StepSettings, stores: Stores) -> Attempt:
-    return Ledger(stores).begin(step.target, step.work, step.version, step.shard, step.run)
+    attempt = Ledger(stores).begin(step.target, step.work, step.version, step.shard, step.run)
+    return replace(attempt, job=step.job, command=step.command)
 
 
 def prepare(
     step: StepSettings, attempt: Attempt, workspace: Workspace, stores: Stores, progress: Progress
 ) -> Plan:
     document, ledger = check_publishable(attempt, stores), Ledger(stores)
+    present = Work.of(step.work, document.readable_results(step.work))
+    if present and present.is_pinned and not attempt.run:  # now, and not after hours of work
+        raise pinned(step.target, step.work)
     reading = _Reading(step, attempt, document, workspace, stores)
     if not ledger.is_needed(attempt, reading.inputs, document, partial(_is_whole, stores)):
         logger().info(
@@ -57,6 +62,13 @@ def prepare(
     if plan.checkpoint:
         forget_what_force_rules_out(attempt, plan.checkpoint.key, document, ledger)
     return plan
+
+
+def pinned(target: str, work: str) -> BadData:
+    return BadData(
+        f"work {quoted(work)} on target {quoted(target)} is pinned, so it stays as it is. "
+        f"To replace it, first run `{join(['lw', 'pin', target, work, '--off'])}`."
+    )
 
 
 def _is_whole(stores: Stores, result: Result) -> bool:
@@ -92,7 +104,7 @@ class _Reading:
             workspace.write_workflow(document.fields)
         ledger, folder, recipe = Ledger(stores), workspace.indir / "gathered", attempt.recipe
         self._met = check_dependencies(step, document, ledger)
-        self._gathered = gather_records(step.wiring.gathers, step.target, folder, ledger)
+        self._gathered = gather_records(step, folder, ledger)
         self.inputs = (
             *(need.work.as_input_of(recipe) for need in self._met),
             *(each.as_input_of(step.target, has_recipe=bool(recipe)) for each in self._gathered),
@@ -152,19 +164,14 @@ def publish_outputs(
     plan: Plan, reach: Reach, stores: Stores, progress: Progress, *, is_from_file: bool
 ) -> Outcome:
     metadata = read_output_metadata(reach.outdir / "metadata.json")
-    sources = scan_outputs(reach, plan.outputs, OF_A_FILE if is_from_file else OF_A_STEP)
-    return publish(plan, Outputs(sources), metadata, stores, progress)
-
-
-def publish(
-    plan: Plan,
-    outputs: Outputs,
-    metadata: Mapping[str, Any],
-    stores: Stores,
-    progress: Progress,
-) -> Outcome:
+    outputs = Outputs(scan_outputs(reach, plan.outputs, OF_A_FILE if is_from_file else OF_A_STEP))
     draft = draft_of(plan, outputs, metadata)
-    outcome, attempt = commit(draft, outputs, stores, progress), plan.attempt
+    tell_of(outcome := commit(draft, outputs, stores, progress), draft)
+    return outcome
+
+
+def tell_of(outcome: Outcome, draft: Draft) -> None:
+    attempt = draft.attempt
     subject = f"work {quoted(attempt.work)} on target {quoted(attempt.target)}"
     amount = f"{counted(len(draft.artifacts), 'artifact')}, {size_text(draft.size)}"
     log = logger().bind(target=attempt.target, work=attempt.work, attempt=attempt.id)
@@ -179,7 +186,8 @@ def publish(
             log.warning(f"{subject} was removed after this attempt began, so it stays removed.")
         case Outcome.PINNED:
             log.warning(f"{subject} was pinned after this attempt began, so its result stays.")
-    return outcome
+        case Outcome.SOURCE:
+            log.warning(f"{subject} has been put as a source, which no run replaces.")
 
 
 def draft_of(plan: Plan, outputs: Outputs, metadata: Mapping[str, Any]) -> Draft:
@@ -190,7 +198,6 @@ def draft_of(plan: Plan, outputs: Outputs, metadata: Mapping[str, Any]) -> Draft
         sum(entry.size for entry in outputs.entries),
         metadata,
         matrix=plan.matrix,
-        has_links=bool(outputs.linked),
         leaves=outputs.leaves if plan.attempt.shard else (),
         usage=plan.usage,
     )

@@ -64,6 +64,21 @@ class MongoDocuments:
             reply = self._collection.database.command("hello", codec_options=CODEC)
         return cast(datetime, reply["localTime"])
 
+    def deployment(self) -> Fields | None:
+        """None until the collection exists."""
+        database = self._collection.database
+        with self._translating():
+            if not (listed := self._listed()):
+                return None
+            hello = database.command("hello")
+        uuid = listed.get("info", {}).get("uuid", b"")  # some imitations of MongoDB have none
+        members = sorted([*hello.get("hosts", ()), *hello.get("passives", ())])
+        return {"collection": bytes(getattr(uuid, "bytes", uuid)).hex(), "members": members}
+
+    def _listed(self) -> Fields | None:
+        listed = self._collection.database.list_collections(filter={"name": self._collection.name})
+        return next((dict(each) for each in listed), None)
+
     def check_writable(self) -> None:
         self.check_index()
         self.check_rights(may_insert=True)
@@ -82,6 +97,7 @@ class MongoDocuments:
     def check_rights(self, *, may_insert: bool) -> None:
         with self._translating():
             _try_writing(self._collection, may_insert=may_insert)
+            self._listed()
 
     def _create_index(self) -> None:
         try:
@@ -98,7 +114,10 @@ class MongoDocuments:
     def _has_unique_index(self) -> bool:
         if not self._is_indexed:
             # A hashed one, as a shard key has, can stand beside ours.
-            indexes = (i for i in self._collection.list_indexes() if i["key"].get("id") != "hashed")
+            indexes = [i for i in self._collection.list_indexes() if i["key"].get("id") != "hashed"]
+            # The index on _id has the collection's default collation.
+            if any("collation" in i for i in indexes if list(i["key"]) in (["id"], ["_id"])):
+                raise self._collated()
             on_id = [index for index in indexes if list(index["key"]) == ["id"]]
             self._is_indexed = any(
                 index.get("unique") and "partialFilterExpression" not in index for index in on_id
@@ -112,6 +131,13 @@ class MongoDocuments:
                     f'"id" unique. {cure}.'
                 )
         return self._is_indexed
+
+    def _collated(self) -> BadConfig:
+        return BadConfig(
+            f'{self.home} or its index on "id" has a collation, under which ids such as s1 and S1 '
+            "can count as one. Copy its documents into a collection without one, and give that "
+            "its name."
+        )
 
     def _refuse_duplicates(self) -> None:
         repeated: list[Fields] = [
@@ -132,6 +158,8 @@ class MongoDocuments:
     def read(self, target: str) -> Fields | None:
         with self._translating():
             found = list(self._collection.find({"id": target}, {"_id": False}, limit=2))
+        if any(isinstance(each["id"], str) and each["id"] != target for each in found):
+            raise self._collated()
         if len(found) > 1:
             raise self._duplicate(target)
         return found[0] if found else None

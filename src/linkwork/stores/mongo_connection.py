@@ -138,7 +138,8 @@ class MongoConnection:
         if error.code == NOT_PERMITTED or (is_atlas and "not allowed" in cause):
             return BadConfig(
                 f"{self.name} denied access ({cause}). Check the user in LW_MONGODB_URI, and "
-                "that its role allows find, insert, update, createIndex and listIndexes."
+                "that its role allows find, insert, update, createIndex and listIndexes, and "
+                "listCollections on the database."
             )
         if is_atlas:
             return Unavailable(f"{self.name} refused: {cause.rstrip('.')}.")

@@ -11,7 +11,8 @@ def stage_for(view: View) -> list[Fields]:
         case "bookkeeping":
             return [{"$project": {"id": True, "_lw": True}}]
         case "work":
-            return [{"$project": {"id": True, "works": _as_works(_records_of(view.work))}}]
+            records = _records_of([view.work, *view.also])
+            return [{"$project": {"id": True, "works": _as_works(records)}}]
         case "names":
             return [{"$addFields": _without_contents()}]
     return []
@@ -26,9 +27,9 @@ def _as_works(pairs: Fields) -> Fields:
     return {"$cond": [_is("$works", "object"), {"$arrayToObject": pairs}, "$works"]}
 
 
-def _records_of(work: str) -> Fields:
-    is_whole = {"$eq": ["$$this.k", {"$literal": work}]}
-    is_shard = {"$eq": [_without_index("$$this.k"), {"$literal": f"{work}-"}]}
+def _records_of(works: list[str]) -> Fields:
+    is_whole = {"$in": ["$$this.k", {"$literal": works}]}
+    is_shard = {"$in": [_without_index("$$this.k"), {"$literal": [f"{work}-" for work in works]}]}
     return {"$filter": {"input": _RECORDS, "cond": {"$or": [is_whole, is_shard]}}}
 
 

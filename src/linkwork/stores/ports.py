@@ -33,6 +33,7 @@ class View:
 
     part: Literal["whole", "names", "bookkeeping", "work"]
     work: str = ""
+    also: tuple[str, ...] = ()  # more works
 
 
 WHOLE = View("whole")
@@ -45,6 +46,9 @@ class DocumentStore(Protocol):
     @property
     def home(self) -> str:
         """The name that tells this collection from its copies."""
+
+    def deployment(self) -> Fields | None:
+        """What tells it from a copy under the same name: `collection` and `members`."""
 
     def now(self) -> datetime: ...
 

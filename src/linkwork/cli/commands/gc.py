@@ -11,12 +11,15 @@ from linkwork.results.staging import ShardSet
 from linkwork.results.sweep import Foreign, Freed, Sweep
 
 
-def gc(target: str | None, grace: float, keep: int, *, delete: bool) -> None:
+def gc(
+    target: str | None, grace: float, keep: int, *, delete: bool, sources: bool, adopt: bool
+) -> None:
     log = logger()
     freed, retired = ("freed", "retired") if delete else ("would free", "would retire")
     objects = size = damaged = foreign = 0
     example = None
-    for found in Sweep(open_stores(frees_space=True), grace, keep, delete=delete).run(target):
+    sweep = Sweep(open_stores(frees_space=True), grace, keep, delete=delete, sources=sources)
+    for found in sweep.run(target, adopts=adopt):
         match found:
             case Freed():
                 objects, size = objects + found.objects, size + found.size

@@ -4,41 +4,61 @@ import io
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from linkwork.artifacts.temporary import temporary_root
 from linkwork.cli.setup import open_stores
-from linkwork.core.errors import BadData, BadRows
+from linkwork.core.errors import BadData, BadRows, BadUsage
 from linkwork.core.log import logger
-from linkwork.core.text import counted, printable, quoted
-from linkwork.step.importing import Import
+from linkwork.core.text import counted, listing, printable, quoted
+from linkwork.results.ledger import Ledger
+from linkwork.step.departed import departed_from, let_go, name_of_sheet
+from linkwork.step.importing import Import, Tally
 from linkwork.step.sheet import Sheet
 
 _SECONDS_BETWEEN_REPORTS = 5
+_MOST_TOLD = 10  # of the lines above the header
 
 
-def import_sheet(file: BinaryIO, work: str, id: str | None, files: Sequence[str]) -> None:
+def import_sheet(
+    file: BinaryIO, work: str, id: str | None, files: Sequence[str], *, prune: bool, keep: bool
+) -> None:
     stores, log, name = open_stores(), logger(), str(file.name)
+    origin = printable(name_of_sheet(Path(name))) if Path(name).is_file() else None
+    if (prune or keep) and not origin:
+        raise BadUsage("--prune and --keep need the sheet as a file: a pipe has no name to go by.")
     # A copy can be read more than once, and stays as it was when it was checked.
-    with tempfile.TemporaryFile() as copy:
+    with tempfile.TemporaryFile(dir=temporary_root()) as copy:
         shutil.copyfileobj(file, copy)
         text = io.TextIOWrapper(copy, encoding="utf-8-sig", newline="")
         try:
             sheet = Sheet(text, name, [*files, *filter(None, [id])])
-            home = Path(name).parent if Path(name).is_file() else Path()
+            home = Path(name).parent if origin else Path()
             job = Import(sheet, id, files, home, stores)
             count = job.count_rows()
         except UnicodeDecodeError:
             raise BadData(f'{quoted(name)} is not UTF-8 text. Save it as "CSV UTF-8".') from None
-        for title in sheet.titles:
+        for title in sheet.titles[:_MOST_TOLD]:
             log.info(
                 f"line {title.line} is taken for a title: {quoted(' '.join(title.cells).strip())}"
             )
+        if not sheet.columns[0]:
+            log.info("the first column has no name, so it is passed over")
         if problems := job.problems(count):
             rows = counted(len(problems), "row")
             head = f"nothing was imported, because of {rows} of {quoted(name)}:"
             raise BadRows("\n".join([head, *map(printable, problems)]))
+        ledger = Ledger(stores)
+        departed = departed_from(origin, work, job.targets, ledger) if origin else []
+        if departed and not (prune or keep):
+            raise BadData(
+                f"nothing was imported, because {quoted(name)} has lost "
+                f"{counted(len(departed), 'row')} since it was last imported as work "
+                f"{quoted(work)}: {', '.join(map(printable, departed))}. Add --prune to remove "
+                "that source from them, or --keep to leave it there."
+            )
         next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
 
         def report(done: int) -> None:
@@ -47,7 +67,25 @@ def import_sheet(file: BinaryIO, work: str, id: str | None, files: Sequence[str]
                 next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
                 log.info(f"importing: {done:,} of {counted(count, 'row')}")
 
-        tally = job.carry_out(work, count, report)
-    fates = ", ".join(f"{tally[fate]:,} {fate}" for fate in ("new", "changed", "unchanged"))
+        tally = job.carry_out(work, origin, count, report)
+    pruned = {target for target in departed if let_go(target, work, ledger, prunes=prune)}
+    _tell_of(tally, work, pruned, [target for target in departed if target not in pruned])
+    fates = ", ".join(f"{tally.fates[fate]:,} {fate}" for fate in ("new", "changed", "unchanged"))
+    fates += f", {len(tally.pinned):,} pinned" * bool(tally.pinned)
     rows = counted(count, "row")
     log.info(f"imported {rows} by {quoted(job.id_column)} as work {quoted(work)}: {fates}")
+
+
+def _tell_of(tally: Tally, work: str, pruned: Collection[str], forgotten: Collection[str]) -> None:
+    log = logger()
+    for loss in sorted(tally.losses):
+        log.warning(loss)
+    if tally.pinned:
+        log.warning(
+            f"these are pinned, and stay as they are: {listing(tally.pinned)}. To take the "
+            f"sheet's row for one, run `lw pin TARGET {work} --off`, and import again."
+        )
+    if pruned:
+        log.info(f"removed {quoted(work)} from {listing(pruned)}. Until gc, `lw history` has it.")
+    if forgotten:
+        log.info(f"{quoted(work)} stays on {listing(forgotten)}, which the sheet now forgets")

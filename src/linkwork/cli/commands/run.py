@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from linkwork.api.here import store_settings_here
@@ -18,7 +18,7 @@ from linkwork.artifacts.temporary import (
 from linkwork.cli.progress import shown_progress
 from linkwork.cli.setup import settings
 from linkwork.core.errors import Stopped
-from linkwork.core.model import Variables
+from linkwork.core.model import Variables, short_hash
 from linkwork.core.settings.reader import parse_path
 from linkwork.core.settings.step import ProgramSettings, read_program_settings, read_step_settings
 from linkwork.core.text import quoted
@@ -39,7 +39,7 @@ def run(command: Sequence[str]) -> None:
         chosen_indir = read.optional("LW_INDIR", parse_path)
         chosen_outdir = read.optional("LW_OUTDIR", parse_path)
         store_settings = store_settings_here(read)
-    stores = connect(store_settings)
+    stores, step = connect(store_settings), replace(step, command=short_hash(*command))
     check_apart(chosen_indir, chosen_outdir)
     if not (chosen_indir and chosen_outdir):
         for prefix in ("lw-in-", "lw-out-", "lw-log-"):

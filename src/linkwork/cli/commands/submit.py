@@ -1,6 +1,7 @@
 """`lw submit`: brings one work up to date on many targets, and waits."""
 
 import io
+import re
 import signal
 from collections.abc import Iterator, Sequence
 from shlex import quote
@@ -16,21 +17,31 @@ from linkwork.core.errors import BadData, Signalled, Stopped
 from linkwork.core.names import parse_target
 from linkwork.core.text import counted, printable, quoted
 from linkwork.pipeline.submission import Submission
+from linkwork.results.ledger import Ledger
 from linkwork.results.states import Status
 from linkwork.stores.connect import connect
 
+_NO_PLAIN_ID = re.compile(r"""\A["'#]|[,;\t]|\s#""")
 
-def read_targets(file: BinaryIO) -> Iterator[str]:
+
+def _read_targets(file: BinaryIO, ledger: Ledger) -> Iterator[str]:
+    """A line is an id. Where it looks like something else, only a target of that id settles it."""
     try:
         lines = list(io.TextIOWrapper(file, encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise BadData(f"{quoted(file.name)} is not UTF-8 text. Save it as UTF-8.") from None
     for number, line in enumerate(lines, 1):
+        typed, bare = line.rstrip("\r\n"), line.strip()
         try:
-            if line.strip() and (target := parse_target(line)):
-                if target != target.strip():
-                    raise ValueError("has space around it: remove that, or pass it as an argument")
-                yield target
+            if bare and (typed != bare or _NO_PLAIN_ID.search(bare)) and ledger.read(typed).exists:
+                yield parse_target(typed)
+            elif bare and not bare.startswith("#"):
+                if _NO_PLAIN_ID.search(bare) and not ledger.read(bare).exists:
+                    raise ValueError(
+                        f"{quoted(bare[:80])} has quotes, a comment or several cells. Write one id "
+                        "a line, or pass it as an argument if that is its name"
+                    )
+                yield parse_target(bare)
         except ValueError as error:
             raise BadData(f"line {number} of {quoted(file.name)}: the target {error}.") from None
 
@@ -38,11 +49,13 @@ def read_targets(file: BinaryIO) -> Iterator[str]:
 def submit(
     work: str,
     targets: Sequence[str],
+    listed: BinaryIO | None,
     pattern: str | None,
     choice: Choice,
     max_jobs: int | None,
     *,
     force: bool,
+    resume: bool,
     dry_run: bool,
 ) -> None:
     with settings() as read:
@@ -52,7 +65,13 @@ def submit(
         show_summary(asked.report.summary)
 
     stores = connect(engine_settings.stores)
-    asked = Submit(work, engine_settings, stores, on_change, max_jobs=max_jobs, force=force)
+    if listed:
+        targets = [*targets, *_read_targets(listed, Ledger(stores))]
+        if not targets and pattern is None:
+            raise BadData(f"{quoted(listed.name)} lists no target. Write one id a line.")
+    asked = Submit(
+        work, engine_settings, stores, on_change, max_jobs=max_jobs, force=force, resume=resume
+    )
     needs = asked.plan(targets, pattern)
     if dry_run:
         for need in needs:
@@ -62,7 +81,7 @@ def submit(
         asked.carry_out()
     except Signalled as stop:
         fate = _interruption(stop, asked.submission, choice, is_local=bool(asked.engine.cores))
-        again = "Submit again with --force to run it anew" if force else "Submit again to carry on"
+        again = f"Submit again{' with --force --resume' * force} to carry on"
         raise Stopped(f"{fate}{again}.", 128 + stop.number) from None
     finally:
         show_summary("")

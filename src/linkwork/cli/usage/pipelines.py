@@ -18,7 +18,8 @@ _COUNT = click.IntRange(min=1)
 @click.option("--targets", "listed", type=click.File("rb"), help="One target a line; - is stdin.")
 @click.option("--match", metavar="PATTERN", help="Each target like this that has WORK's sources.")
 @click.option("--max-jobs", type=_COUNT, help="Runs at once. Default: 10 Jobs, or all cores.")
-@click.option("--force", is_flag=True, help="Run WORK even where it is current.")
+@click.option("--force", is_flag=True, help="Run WORK even where it is current, in every shard.")
+@click.option("--resume", is_flag=True, help="With --force: take up an unfinished forced run.")
 @click.option("--dry-run", is_flag=True, help="Print the plan, and start nothing.")
 @options.engine
 def submit(
@@ -28,6 +29,7 @@ def submit(
     match: str | None,
     max_jobs: int | None,
     force: bool,
+    resume: bool,
     dry_run: bool,
     **choice: Any,
 ) -> None:
@@ -44,10 +46,12 @@ def submit(
     if not targets and not listed and match is None:
         raise click.UsageError("name a TARGET, a file of them with --targets, or --match PATTERN.")
     from linkwork.api.engine import Choice
-    from linkwork.cli.commands.submit import read_targets, submit
+    from linkwork.cli.commands.submit import submit
 
-    named = [*targets, *(read_targets(listed) if listed else ())]
-    submit(work, named, match, Choice(**choice), max_jobs, force=force, dry_run=dry_run)
+    where = Choice(**choice)
+    submit(
+        work, targets, listed, match, where, max_jobs, force=force, resume=resume, dry_run=dry_run
+    )
 
 
 @lw.command()

@@ -104,8 +104,12 @@ def rm(target: str, work: str | None, yes: bool) -> None:
     metavar="N",
     help="Spare each work's newest N replaced results.",
 )
+@click.option("--sources", is_flag=True, help="Also take replaced results of put and import.")
+@click.option("--adopt", is_flag=True, help="Make this copy of the database the original.")
 @click.option("--delete", is_flag=True, help="Delete. Without it, gc only reports.")
-def gc(target: str | None, grace: float, keep: int, delete: bool) -> None:
+def gc(
+    target: str | None, grace: float, keep: int, sources: bool, adopt: bool, delete: bool
+) -> None:
     """Free the objects of replaced results and dead uploads.
 
     \b
@@ -114,7 +118,7 @@ def gc(target: str | None, grace: float, keep: int, delete: bool) -> None:
     """
     from linkwork.cli.commands.gc import gc
 
-    gc(target, grace, keep, delete=delete)
+    gc(target, grace, keep, delete=delete, sources=sources, adopt=adopt)
 
 
 @lw.command()

@@ -28,6 +28,8 @@ class StepSettings:
     is_from_file: bool = False
     keeps_logs: bool = False
     checkpoint_interval: float | None = None
+    job: str | None = None  # what tells its Job from any other
+    command: str | None = None  # under `lw run`, a hash of the program and its arguments
 
     @property
     def dependencies(self) -> tuple[Dependency, ...]:
@@ -72,7 +74,15 @@ def read_step_settings(read: Reader) -> StepSettings:
         is_from_file=read.is_set("LW_SCRATCH_DIR"),
         keeps_logs=read.optional("LW_KEEP_LOGS", one_of("true", "false")) == "true",
         checkpoint_interval=read.optional("LW_CHECKPOINT", parse_duration) or None,
+        job=read.optional("LW_JOB_UID", str) or _job_by_host_name(read),
     )
+
+
+def _job_by_host_name(read: Reader) -> str | None:
+    """Kubernetes names the host of an Indexed Job's pod <job>-<index>."""
+    job, _, index = read.environ.get("HOSTNAME", "").rpartition("-")
+    is_in_a_pod = read.is_set("KUBERNETES_SERVICE_HOST")
+    return job if is_in_a_pod and index == read.environ.get("JOB_COMPLETION_INDEX") else None
 
 
 def run_setting(run: RunTag) -> str:

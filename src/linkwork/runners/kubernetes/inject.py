@@ -199,7 +199,7 @@ def _additions(program: str, image: str, fit: Fit) -> Resource:
         "volumeMounts": mounts("in", "out", "control"),
     }
     prepare = _own_container(PREPARE, "prepare", image, fit) | {
-        "env": _env(*ANNOTATION_OF, "LW_INDIR", "LW_OUTDIR", "LW_POD_NAME"),
+        "env": _env(*ANNOTATION_OF, "LW_INDIR", "LW_OUTDIR", "LW_POD_NAME", "LW_JOB_UID"),
         "volumeMounts": mounts("in", "out", "control", "state"),
     }
     publish = _own_container(PUBLISH, "publish", image, fit) | {
@@ -258,6 +258,7 @@ def _env(*names: str) -> list[Resource]:
     values = {"LW_INDIR": "/lw/in", "LW_OUTDIR": "/lw/out", "LW_KEEP_ENV": "true"}
     fields = {name: f"metadata.annotations['{key}']" for name, key in ANNOTATION_OF.items()}
     fields["LW_POD_NAME"] = "metadata.name"
+    fields["LW_JOB_UID"] = "metadata.labels['batch.kubernetes.io/controller-uid']"
     return [
         {"name": name, "value": values[name]}
         if name in values
