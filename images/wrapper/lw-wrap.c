@@ -298,16 +298,19 @@ static void add_secret(const char *text, size_t size, size_t shortest) {
     if (size > longest_secret) longest_secret = size;
 }
 
-/* Each value whole, its lines, and what lies between the bytes that `set -x` would quote. */
+/* Each value whole and with every byte escaped, its lines, and what lies between the bytes that `set -x` would quote. */
 static void read_secrets(void) {
     char *list = format("%s", getenv("LW_SECRETS") ? getenv("LW_SECRETS") : "");
     for (char *name = strtok(list, ";\n"); name; name = strtok(NULL, ";\n")) {
-        if (strpbrk(name = trim(name), ",= \t")) refuse("LW_SECRETS", "must be names separated by ;");
+        if (strpbrk(name = trim(name), ",= \t*")) refuse("LW_SECRETS", "must be whole names separated by ;");
         const char *value = getenv(name) ? getenv(name) : "", *line = value, *piece = value;
-        add_secret(value, strlen(value), 1);
+        char *whole = trim(format("%s", value)), *escaped = resize(NULL, strlen(whole) + 1, 2);
+        for (size_t i = 0; whole[i]; i++) escaped[2 * i] = '\\', escaped[2 * i + 1] = whole[i];
+        add_secret(whole, strlen(whole), 1);
+        add_secret(escaped, 2 * strlen(whole), 1);
         for (const char *c = value; c == value || c[-1]; c++) {
             if (!*c || *c == '\n') add_secret(line, (size_t)(c - line), SHORTEST_PIECE), line = c + 1;
-            if (*c < ' ' || *c > '~' || *c == '\'' || *c == '\\')
+            if (*c <= ' ' || *c > '~' || strchr("'\"\\$`", *c))
                 add_secret(piece, (size_t)(c - piece), SHORTEST_PIECE), piece = c + 1;
         }
     }
@@ -428,6 +431,10 @@ static long long cgroup_number(const char *in_v2, const char *in_v1, const char 
     return number < 1LL << 62 ? number : 0;
 }
 
+static long long memory_limit(void) {
+    return cgroup_number("memory.max", "memory.limit_in_bytes", "");
+}
+
 static long long oom_kills(void) {
     return cgroup_number("memory.events", "memory.oom_control", "oom_kill ");
 }
@@ -436,7 +443,7 @@ static long long oom_kills(void) {
 static int begin_usage(void) {
     int file = openat(control, "usage", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     fchmod(file, 0644);
-    dprintf(file, "memory_limit %lld\n", cgroup_number("memory.max", "memory.limit_in_bytes", ""));
+    dprintf(file, "memory_limit %lld\n", memory_limit());
     return file;
 }
 
@@ -808,6 +815,8 @@ int main(int count, char **arguments) {
     double seconds = now() - began;
     kill_leftovers(&watch, inherited);
     long long kills = oom_kills() - earlier_kills;
+    /* A parent that does not look at how its children ended would publish what one left half done. */
+    if (!ending.code && kills > 0 && memory_limit()) ending = (struct ending){128 + SIGKILL, "signalled", NULL};
     end_usage(usage, &watch, seconds, kills);
     await_copier(&watch);
     if (watch.checkpoint) make_readable(AT_FDCWD, watch.checkpoint, true);

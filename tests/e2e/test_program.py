@@ -21,6 +21,12 @@ from tests.support.sites import LocalSite
 from tools.cluster import call, resource
 
 BUSYBOX, DEBIAN = "busybox:1.36", "debian:bookworm-slim"
+IN_A_CONTAINER = {
+    "hungry-child": Case(
+        {"run": "echo half > out/x; tail /dev/zero || true", "resources": {"memory": "32Mi"}},
+        fails_with="32.0 MiB",
+    )
+}
 SEEN = {"seen": Case({"run": SURROUNDINGS, "resources": {"cpu": "200m", "memory": "300Mi"}})}
 WITH_BASH = {
     "shebang": Case({"run": "#!/bin/bash\nset -o pipefail\necho ran > out/x"}, gives="ran\n"),
@@ -41,7 +47,11 @@ def differences(seen, other):
 def test_the_cases_with_docker_and_as_jobs(cluster, stores, space, file, submit, tmp_path, image):
     cluster.load_public(image)
     space.apply([resource("Secret", "linkwork-secrets", stringData={"KEY": SECRET})])
-    cases, target = CASES | SEEN | (WITH_BASH if image == DEBIAN else IN_ORDER), f"cases/{image}"
+    cases = CASES | SEEN | IN_A_CONTAINER | (WITH_BASH if image == DEBIAN else IN_ORDER)
+    target = f"cases/{image}"
+        CASES | SEEN | IN_A_CONTAINER | (WITH_BASH if image == DEBIAN else IN_ORDER),
+        f"cases/{image}",
+    )
     write_cases(file, cases, image=image, pod=PATIENCE)
     bare, in_docker = (LocalSite(LocalSite(tmp_path).scratch()) for _ in range(2))
 
@@ -78,12 +88,6 @@ def test_the_cases_with_docker_and_as_jobs(cluster, stores, space, file, submit,
     places = {"PWD", "TMPDIR", "LW_INDIR", "LW_OUTDIR", "shared-memory"}
     unlike = differences(here, docker) - of_the_shell - environment
     assert unlike == {"HOME", "USER", "HOSTNAME", *places}
-
-
-def test_docker_enforces_memory(embedded, file):
-    hungry = {"run": "tail /dev/zero", "resources": {"memory": "32Mi"}}
-    write_cases(file, {"w": Case(hungry)}, image=BUSYBOX)
-    embedded.lw("submit", "-f", file, "--docker", "w", "t").fails(1, "137", "32.0 MiB")
 
 
 def test_images_that_lack_a_shell_or_pipefail(embedded, file):

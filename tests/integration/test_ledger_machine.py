@@ -19,9 +19,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from linkwork.core.errors import Transient, Unavailable
 from linkwork.core.model import RunTag
 from linkwork.results.collector import Collector
+from linkwork.results.document import Document
 from linkwork.results.draft import Draft
 from linkwork.results.history import editions_of
-from linkwork.results.document import Document
 from linkwork.results.ledger import Ledger, Ticket
 from linkwork.results.standing import Outcome
 from linkwork.results.sweep import Sweep

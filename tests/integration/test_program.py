@@ -8,6 +8,7 @@ import os
 import signal
 
 import pytest
+import yaml
 
 from linkwork.step.meter import memory_here
 from tests.support.processes import LW, Process
@@ -244,3 +245,27 @@ def test_a_link_does_not_come_without_its_target(project, taking):
     project.write({"linked": CASES["linked"].work, "w": {"run": "true", **taking}})
     project.submit("linked", "s").ok()
     project.submit("w", "t").fails(1, '"d/latest"', 'is a link to "d/v2"')
+
+
+@pytest.mark.parametrize(
+    ("script", "is_refused"),
+    [
+        ("if seq 1000000 | grep -q 5; then touch out/x; fi", True),
+        ("seq 9 |\n  grep -E -iq 5", True),
+        ("if seq 1000000 | grep 5 > /dev/null; then touch out/x; fi", False),
+        ("if echo 5 | grep -q 5; then false || grep -q root /etc/passwd; touch out/x; fi", False),
+    ],
+)
+def test_a_test_that_pipefail_would_falsify_is_refused(project, script, is_refused):
+    run = project.write({"w": {"run": script}}).submit("w", "t")
+    if is_refused:
+        run.fails(78, "grep -q", "> /dev/null")
+    else:
+        run.ok()
+        assert project.cat("t", "w", "x") == ""
+
+
+def test_a_silent_failure_gets_its_line(project):
+    script = "set +e; false; set -e\nseq 5 | grep -c x > out/n\ntrue"
+    project.save("linkwork.yaml", yaml.safe_dump({"works": {"w": {"run": script}}}))
+    assert project.submit("w", "t").fails(1, "failed on line 2").count("failed on line") == 1

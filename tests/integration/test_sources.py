@@ -161,9 +161,7 @@ def test_a_target_with_only_some_sources_fails_the_gather(here):
 
 def test_the_table_is_found_by_the_column_that_id_names(here, embedded):
     head = "[Header],,\n" + "".join(f"Key{n},value,\n" for n in range(10)) + "\n[Reads]\n151\n"
-    table = (
-        "[Data],,\nLane,Sample_ID,index\n1,S1,ACGT\n1,S2,TTGA\n\n[Cloud],,\nVersion,1,\n"
-    )
+    table = "[Data],,\nLane,Sample_ID,index\n1,S1,ACGT\n1,S2,TTGA\n\n[Cloud],,\nVersion,1,\n"
     importing(here, head + table, "--id=Sample_ID").ok()
     found = {each["id"]: each["metadata"]["sample"]["index"] for each in embedded.documents()}
     assert found == {"S1": "ACGT", "S2": "TTGA"}

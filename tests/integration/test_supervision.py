@@ -308,6 +308,7 @@ def test_term_ends_the_wait_for_a_leftover(supervisor):
         (" abab\n", "echo xabababx", "x******x\n"),
         ("first\n{\nsecond", "echo $KEY", "***** { ******\n"),
         ("grün-quince's-pear", "exec 2>&1; set -x; : $KEY", None),
+        ('pear$ "a-quince"', 'exec 2>&1; set -x; : $KEY; declare -p KEY; [[ x != "$KEY" ]]', None),
     ],
 )
 def test_secrets_are_starred(supervisor, secret, script, shown):
@@ -316,6 +317,7 @@ def test_secrets_are_starred(supervisor, secret, script, shown):
     if shown:
         assert output == shown
     else:
+        output = output.replace("\\", "")
         assert ("********" in output, "quince" in output, "pear" in output) == (True, False, False)
 
 

@@ -27,7 +27,7 @@ CASES = {
     "crash-in-a-pipe": Case({"run": f"{_CRASH} | sort > out/x"}, fails_with="code 139"),
     "unset-variable": Case({"run": 'echo "$MISSPELT" > out/x'}, fails_with="MISSPELT"),
     "broken-pipe": Case({"run": "yes | head -n 1 > out/x"}, fails_with="SIGPIPE"),
-    "mended-pipe": Case({"run": "{ yes || [ $? = 141 ]; } | head -n 1 > out/x"}, gives="y\n"),
+    "mended-pipe": Case({"run": "seq 100000 | sed -n 1p > out/x"}, gives="1\n"),
     "own-interpreter": Case({"run": "#!/bin/sh\nfalse\necho on > out/x"}, gives="on\n"),
     "slow-writer": Case({"run": "(echo a; sleep 2; echo b) > out/x &"}, gives="a\nb\n"),
     "appender": Case(

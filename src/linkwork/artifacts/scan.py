@@ -24,8 +24,8 @@ LONGEST_PATH = 3_500  # leaves room, within the kernel's 4,096, for where a down
 _SMALLEST_HOLE = 4096
 _MOST_LINKS_IN_A_PATH = 8
 _RULE_FOR_LINKS = (
-    "A link is published by its content only if that exists in the step's own inputs or outputs, "
-    "where the sidecar must mount both."
+    "A link is published by its content only if that exists in the step's own inputs or outputs. "
+    "Link to an input by its absolute path; in a pod, the sidecar must mount both."
 )
 
 

@@ -1,5 +1,6 @@
 """How the script of a `run` is started. Only the place where it runs knows which shells it has."""
 
+import re
 from collections.abc import Sequence
 
 _SHELL = "/bin/sh"  # by its path, since `env` may set any PATH
@@ -7,10 +8,12 @@ _NAME = "lw-script"
 
 # Without inherit_errexit, which came with bash 4.4, `-e` does not hold within $(...).
 # BusyBox's nproc would name every core of the machine; GNU's follows OMP_NUM_THREADS.
+# The trap names the line on which the script stops, since `grep` and `[` fail without a word.
 _STRICTLY = """\
+set -- "$1" 'trap '\\''[[ $- != *e* ]] || echo "run: failed on line $LINENO" >&2'\\'' ERR; '
 for bash in bash /bin/bash; do
   "$bash" -O inherit_errexit -c : 2>/dev/null &&
-    exec "$bash" -O inherit_errexit -euo pipefail -c "$1" run
+    exec "$bash" -O inherit_errexit -euo pipefail -c "$2$1" run
   "$bash" -c : 2>/dev/null && exec "$bash" -euo pipefail -c "$1" run
 done
 (set -o pipefail) 2>/dev/null &&
@@ -24,6 +27,26 @@ exit 78
 _AS_IT_IS = """\
 printf %s "$1" > .lw-script && shift && exec "$@" "$PWD/.lw-script"
 """
+
+
+# `echo` and `printf` have written all of a short text before grep can end.
+_QUIET_GREP = re.compile(
+    r"(?<!\|)\|&?\s*[ez]?grep\s+(?:[^|;&\n]*\s)?(?:-[a-zA-Z]*q|--quiet|--silent)"
+)
+_ONLY_PRINTS = re.compile(r"\b(?:echo|printf)\s[^|;&]*\Z")
+
+
+def misleading_line(script: str) -> str | None:
+    """One with `cmd | grep -q x`, which under pipefail is false when it finds x early.
+
+    grep then ends, and cmd dies of SIGPIPE. In an `if`, nothing would tell of that.
+    """
+    for found in () if script.lstrip().startswith("#!") else _QUIET_GREP.finditer(script):
+        start = script.rfind("\n", 0, found.start()) + 1
+        before = script[start : found.start()]
+        if not (before.lstrip().startswith("#") or _ONLY_PRINTS.search(before)):
+            return script[start:].partition("\n")[0].strip()
+    return None
 
 
 def command_of(script: str) -> tuple[str, ...]:

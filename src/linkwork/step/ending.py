@@ -12,7 +12,7 @@ from linkwork.step.scratch import script_with_crlf
 _CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS)
 _BROKEN_PIPE = (
     "That is SIGPIPE: a command wrote into a pipe whose reader had ended, as in `cmd | head`. "
-    "If that is meant, write `{ cmd || [ $? = 141 ]; } | head`."
+    "Unless that reader has failed, let it read to the end, as in `cmd | sed -n 1,10p`."
 )
 _BUS_ERROR = (
     "That is SIGBUS, most often from a full /dev/shm. In a container it is as large as the "

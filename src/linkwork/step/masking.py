@@ -6,12 +6,14 @@ from collections.abc import Iterable
 
 _SHORTEST_PIECE = 4  # a secret in JSON must not hide every brace
 # `set -x` puts quotes and escapes around these bytes, and prints what lies between them as it is.
-_QUOTED_BY_SHELLS = re.compile(rb"[^ -~]|['\\]")
+_QUOTED_BY_SHELLS = re.compile(rb"""[^!-~]|['"\\$`]""")
 
 
 def _forms_of(secret: bytes) -> set[bytes]:
     pieces = (each.strip() for each in (*secret.split(b"\n"), *_QUOTED_BY_SHELLS.split(secret)))
-    return {secret.strip(), *(each for each in pieces if len(each) >= _SHORTEST_PIECE)} - {b""}
+    escaped = re.sub(rb"(?s).", rb"\\\g<0>", secret.strip())  # as bash traces [[ x == "$KEY" ]]
+    forms = {secret.strip(), escaped, *(each for each in pieces if len(each) >= _SHORTEST_PIECE)}
+    return forms - {b""}
 
 
 class Mask:

@@ -44,10 +44,10 @@ def make_store_directory(directory: Path) -> None:
             (directory / ".gitignore").write_text("*\n")
     elif is_unasked:
         mode = stat.S_IMODE(directory.stat().st_mode)
-        is_shared = mode & (stat.S_IWGRP | stat.S_ISGID)
-        if mode & 0o077 and not is_shared:
+        is_shared_with_its_group = mode & (stat.S_IWGRP | stat.S_ISGID)
+        if unwanted := mode & (0o007 if is_shared_with_its_group else 0o077):
             with suppress(OSError):  # it is someone else's, or its file system has no modes
-                directory.chmod(mode & ~0o077)
+                directory.chmod(mode & ~unwanted)
 
 
 class LocalDatabase:

@@ -106,7 +106,7 @@ def read_program_settings(read: Reader) -> ProgramSettings:
         pass_env=read.default("LW_PASS_ENV", _parse_variable_names, ()),
         timeout=read.optional("LW_TIMEOUT", parse_duration) or None,
         kill_after=read_kill_after(read),
-        secrets=read.default("LW_SECRETS", _parse_variable_names, ()),
+        secrets=read.default("LW_SECRETS", _parse_secret_names, ()),
     )
 
 
@@ -135,6 +135,12 @@ def _parse_variable_names(text: str) -> tuple[str, ...]:
     if any(mark in name for name in names for mark in ",= \t\n"):
         raise ValueError("must be names separated by ;")
     return names
+
+
+def _parse_secret_names(text: str) -> tuple[str, ...]:
+    if "*" in text:
+        raise ValueError("must be whole names separated by ;, without wildcards")
+    return _parse_variable_names(text)
 
 
 def _read_shard(read: Reader, wiring: Wiring) -> Shard | None:

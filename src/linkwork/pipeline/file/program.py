@@ -13,7 +13,7 @@ from linkwork.pipeline.file.nodes import Value
 from linkwork.pipeline.file.pod import read_pod
 from linkwork.pipeline.pods import merge_pods
 from linkwork.pipeline.quantities import amount_of
-from linkwork.pipeline.script import command_of
+from linkwork.pipeline.script import command_of, misleading_line
 
 MOST_RETRIES = 100
 _STANDARD_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-[0-9]+[KMG]i")
@@ -33,6 +33,11 @@ def read_command(run: Value) -> tuple[str, ...]:
         raise run.mistake("names no program. Give a script, or a list of program and arguments")
     for word in words:
         _check_length(run, word)
+    if run.is_text and (line := misleading_line(words[0])):
+        raise run.mistake(
+            f"pipes into grep -q, in {quoted(line[:80])}. With pipefail that can be false although "
+            "grep has found a match. Leave out -q, and write `| grep PATTERN > /dev/null`"
+        )
     if run.is_text:
         return command_of(words[0])
     if re.match(r"[^/]*\s", words[0]):
@@ -125,6 +130,8 @@ def _parse_cpu(text: str) -> str:
 def _parse_bytes(text: str) -> str:
     if math.isnan(amount_of(text)):
         raise ValueError("must be a Kubernetes quantity, such as 512Mi, 16Gi or 2G")
+    if text.isdecimal() and 0 < int(text) < 2**20:
+        raise ValueError(f"means {text} bytes: add a unit, as in {text}Mi or {text}Gi")
     if text.endswith("m"):
         raise ValueError(f"means thousandths of a byte to Kubernetes: write {text[:-1]}Mi")
     return text

@@ -21,7 +21,7 @@ _HISTORY_AND_CACHES = re.compile(
 )
 _CREDENTIALS = re.compile(
     r"\.(env(rc|\..*)?|aws|azure|docker|gnupg|kube|ssh|netrc|npmrc|pypirc|pgpass|Renviron|s3cfg"
-    r"|boto|git-credentials|secrets?)"
+    r"|boto|git-credentials|secrets?)|id_(rsa|dsa|ecdsa|ed25519)"
 )
 
 
@@ -51,7 +51,8 @@ class Sieve:
         return Sieve((*self.rules, (directory, _read(directory / ".gitignore"))))
 
     def holds_back(self, path: Path) -> bool:
-        return bool(_CREDENTIALS.fullmatch(path.name)) or self._ignores(path) or _is_private(path)
+        names = path.name, os.path.basename(os.path.realpath(path))  # a link brings its target
+        return any(map(_CREDENTIALS.fullmatch, names)) or self._ignores(path) or _is_private(path)
 
     def _ignores(self, path: Path) -> bool:
         slash = "/" * os.path.isdir(path)

@@ -28,7 +28,11 @@ look() {
     done
 }
 
-stamp() { ls -lARc --full-time /lw/out/artifacts /lw/out/metadata.json | cksum; }
+# If the outputs cannot be listed, no two stamps are the same.
+stamp() {
+    ls -lARc --full-time /lw/out/artifacts || echo "$now"
+    ls -lc --full-time /lw/out/metadata.json
+}
 
 tick() {
     read -r now _ < /proc/uptime
@@ -40,8 +44,14 @@ fail() {
     exit 65
 }
 
+# A parent that does not look at how its children ended would publish what one left half done.
+succeed() {
+    cd /sys/fs/cgroup && grep -qs '^oom_kill [1-9]' memory.events memory/memory.oom_control && exit 137
+    exit 0
+}
+
 look
-[ -n "$any" ] || exit 0
+[ -n "$any" ] || succeed
 tick
 deadline=$((now + 100 * seconds))
 while :; do
@@ -50,14 +60,14 @@ while :; do
         sleep 0.05
         look
         tick
-        [ -n "$any" ] && [ -z "$lw_is_stopped" ] || exit 0
+        [ -n "$any" ] && [ -z "$lw_is_stopped" ] || succeed
         if [ -n "$busy" ]; then votes=$((votes + 1)); else votes=$((votes - 1)); fi
     done
     if [ -z "$writer" ] && [ "$votes" -le 0 ] && [ "$(stamp)" = "$earlier" ]; then
         # One that seemed idle may have begun to write just before it was killed.
         kill -KILL -1
         [ "$(stamp)" = "$earlier" ] || fail "$any"
-        exit 0
+        succeed
     fi
     [ "$now" -lt "$deadline" ] || fail "${writer:-${busy:-$any}}"
 done
