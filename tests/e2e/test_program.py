@@ -49,9 +49,6 @@ def test_the_cases_with_docker_and_as_jobs(cluster, stores, space, file, submit,
     space.apply([resource("Secret", "linkwork-secrets", stringData={"KEY": SECRET})])
     cases = CASES | SEEN | IN_A_CONTAINER | (WITH_BASH if image == DEBIAN else IN_ORDER)
     target = f"cases/{image}"
-        CASES | SEEN | IN_A_CONTAINER | (WITH_BASH if image == DEBIAN else IN_ORDER),
-        f"cases/{image}",
-    )
     write_cases(file, cases, image=image, pod=PATIENCE)
     bare, in_docker = (LocalSite(LocalSite(tmp_path).scratch()) for _ in range(2))
 

@@ -42,7 +42,7 @@ def test_a_chain_of_three_works(site, run_step):
     ]
 
 
-def test_the_record_is_format_1(site):
+def test_the_record_is_format_3(site):
     site.run(*STEPS[0][:2], LW_WORK_VERSION="1_b").ok()
 
     record = site.record("make")
@@ -50,6 +50,10 @@ def test_the_record_is_format_1(site):
     manifest = site.get_object(prefix + "manifest.json")
     assert isinstance(record["started"], datetime)
     assert record["started"] <= record["updated"]
+    own = {"pending": {}, "retired": {}}
+    if site.bucket != "local":
+        (listed,) = site.collection.database.list_collections(filter={"name": "targets"})
+        own["deployment"] = {"collection": listed["info"]["uuid"].hex(), "members": []}
     assert site.document() == {
         "id": "song",
         "works": {
@@ -61,7 +65,7 @@ def test_the_record_is_format_1(site):
                 **{name: record[name] for name in ("updated", "started", "attempt", "usage")},
                 "artifacts": ["a.txt"],
                 "metadata": {"n": 3},
-                "format": 1,
+                "format": 3,
                 "prefix": prefix,
                 "bucket": site.bucket,
                 "home": f"{site.bucket}.targets",
@@ -74,7 +78,7 @@ def test_the_record_is_format_1(site):
             }
         },
         "metadata": {"make": {"n": 3}},
-        "_lw": {"pending": {}, "retired": {}},
+        "_lw": own,
     }
     assert site.object_keys() == [prefix + "files/a.txt", prefix + "manifest.json"]
     assert json.loads(manifest)["entries"][0]["sha256"] == [hashlib.sha256(b"abc").hexdigest()]

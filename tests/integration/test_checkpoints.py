@@ -6,11 +6,12 @@ from datetime import timedelta
 
 import pytest
 
-from tests.integration.test_logs import in_a_pod, start, until  # noqa: F401
+from tests.integration.test_logs import in_a_pod, start, under_lw_run, until  # noqa: F401
 from tests.integration.test_shards import shard
 from tests.support import faults
 from tests.support.projects import Project
 from tests.support.results import assert_only_named_objects_remain, collect_all
+from tests.support.sites import Site
 from tests.support.waiting import wait_until
 from tools.programs import ROOT
 
@@ -21,34 +22,46 @@ OFTEN = RARELY | {"LW_CHECKPOINT": "0.4"}
 THERE = 'cd "$LW_CHECKPOINT_DIR"; '
 
 
-def resumed(site, **settings):
+@pytest.fixture(autouse=True)
+def _one_command(monkeypatch):
+    """`lw run` resumes only the same command, so these scripts reach it in a variable."""
+    run = Site.run
+
+    def by_variable(site, work, script="", **settings):
+        return run(site, work, 'eval "$SCRIPT"', SCRIPT=script, LW_PASS_ENV="SCRIPT", **settings)
+
+    monkeypatch.setattr(Site, "run", by_variable)
+
+
+def resumed(site, starting=under_lw_run, **settings):
     """What the next attempt would find."""
-    run = site.run("w", THERE + "grep -r . | sort; kill -9 $$", **RARELY | settings)
-    run.fails(137)
-    return run.stdout.split()
+    main, sidecar = starting(site, THERE + "grep -r . | sort; kill -9 $$", **RARELY | settings)
+    main.fails(137)
+    sidecar.wait()
+    return main.stdout.split()
 
 
 def test_a_program_that_fails_by_itself_is_saved_until_it_succeeds(site, start):  # noqa: F811
     script = THERE + "mkdir -p d; echo x >> d/n; echo half > d/m.tmp; test $(wc -l < d/n) = 3"
     assert [start(site, script, **RARELY)[1].wait() == 0 for _ in range(2)] == [False, False]
-    assert resumed(site) == ["d/n:x"] * 2
+    assert resumed(site, start) == ["d/n:x"] * 2
     assert site.lw("status", "--plain").ok().stdout == ""
     start(site, script, **RARELY)[1].ok()
-    assert resumed(site) == []
+    assert resumed(site, start) == []
     site.lw("gc", "--delete").ok()
     assert_only_named_objects_remain(site)
 
 
 @pytest.mark.parametrize(("trap", "found"), [("trap 'echo 2 > n; exit' TERM", "n:2"), (":", "n:0")])
 def test_after_term_only_a_program_that_exits_is_saved(embedded, start, trap, found):  # noqa: F811
-    embedded.run("w", THERE + "echo 0 > n; exit 1", **RARELY).fails(1)
+    start(embedded, THERE + "echo 0 > n; exit 1", **RARELY)[1].fails(1)
     main, sidecar = start(
         embedded, f"{THERE}{trap}; echo 1 > n; echo up; sleep 60 & wait", **RARELY
     )
     wait_until(lambda: main.stdout, "it runs")
     for process in dict.fromkeys((sidecar, main)):
         process.signal(signal.SIGTERM)
-    assert (sidecar.wait() > 0, resumed(embedded)) == (True, [found])
+    assert (sidecar.wait() > 0, resumed(embedded, start)) == (True, [found])
     assert ("did not exit by itself" in sidecar.warnings) == (trap == ":")
 
 
@@ -68,7 +81,7 @@ def test_a_killed_program_resumes_from_its_last_whole_save(site, start):  # noqa
     go.with_name("go2").touch()
     assert sidecar.wait() > 0
     collect_all(site).ok()
-    assert (resumed(site), len(site.object_keys())) == (["n:2"], 2)
+    assert (resumed(site, start), len(site.object_keys())) == (["n:2"], 2)
 
 
 def test_a_change_during_a_save_leaves_the_earlier_one(servers, s3_proxy):
@@ -77,7 +90,7 @@ def test_a_change_during_a_save_leaves_the_earlier_one(servers, s3_proxy):
         spoiled.append(request)
         return request.forward()
 
-    servers.run("w", THERE + "echo 1 > n; exit 1", **RARELY).fails(1)
+    in_a_pod(servers, THERE + "echo 1 > n; exit 1", **RARELY)[1].fails(1)
     spoiled, pod = [], servers.pod("w", **OFTEN, **s3_proxy.settings)
     pod.prepare().ok()
     faults.inject(s3_proxy, add_a_file, "PUT", "manifest", times=99)
@@ -86,7 +99,7 @@ def test_a_change_during_a_save_leaves_the_earlier_one(servers, s3_proxy):
     wait_until(lambda: len(spoiled) > 1, "a save is tried again")
     go.touch()
     sidecar.fails(1)
-    assert resumed(servers) == ["n:1"]
+    assert resumed(servers, in_a_pod) == ["n:1"]
 
 
 def test_only_the_same_step_on_the_same_inputs_resumes(embedded):
@@ -170,7 +183,7 @@ def test_submit_logs_and_debug_speak_of_the_same_failed_shard(quick_path):
     script = 'echo "of $LW_SHARD_INDEX"; test $LW_SHARD_INDEX = 0'
     project = Project(quick_path).write({"w": {"run": script, "shards": 3}})
     project.submit("w", "t").fails(1, "in shard 1")
-    assert project.lw("logs", "t", "w").ok().stdout == "of 1\n"
+    assert project.lw("logs", "t", "w").ok().stdout == "of 1\nrun: failed on line 2\n"
     shell = project.lw("debug", "t", "w", "--", "../program")
     assert (shell.wait(), shell.stdout) == (1, "of 1\n")
     project.lw("logs", "t", "w", "--shard=3").fails(65, "--shard")

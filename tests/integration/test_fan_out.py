@@ -172,8 +172,8 @@ def test_counts_from_the_records_deal_as_the_manifests_do(embedded, items):
     luck = random.Random(0)
     for index in range(4):
         files = luck.sample(["x", "y", "d/1", "d/2", "d/s/3", "d/s/4"], 4)
-        script = f"mkdir -p d/s e; touch {' '.join(files)}"
-        embedded.run("a", script, LW_OUTPUTS="*", **shard(index, 4)).ok()
+        given = {"FILES": " ".join(files), "LW_PASS_ENV": "FILES", **shard(index, 4)}
+        embedded.run("a", "mkdir -p d/s e; touch $FILES", LW_OUTPUTS="*", **given).ok()
     from_records = dealt(embedded, items, 3)
     embedded.edit(lambda document: [record.pop("leaves") for record in document["works"].values()])
     assert dealt(embedded, items, 3) == from_records

@@ -125,7 +125,7 @@ def test_a_plain_step_gathers(site):
     (gathered,) = site.record("w", "s-all")["gathered"]
     assert (gathered["pattern"], gathered["count"]) == ("s*", 3)
     assert site.lw("status", "--stale", "--plain").ok().stdout == ""
-    site.put("s/1", "w", {"x": "1", "z": ""}, {"n": 1})
+    site.put("s/1", "w", {"x": "1", "z": "not gathered"}, {"n": 1})
     assert site.lw("status", "--stale", "--plain").ok().stdout == "s-all\n"
 
 

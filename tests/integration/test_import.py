@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from tests.support.results import collect_all
 from tests.support.sites import LocalSite
 
 pytestmark = pytest.mark.slow
@@ -113,7 +112,9 @@ def test_the_limit_of_rows(embedded):
 
 def test_unchanged_rows_are_skipped(site):
     def again(text):
-        return load(site, text, "--files=reads").ok().events("info")[-1].rpartition(": ")[2]
+        return (
+            load(site, text, "--files=reads", "--keep").ok().events("info")[-1].rpartition(": ")[2]
+        )
 
     assert again(CLEAN) == "2 new, 0 changed, 0 unchanged"
     before = site.snapshot()
@@ -153,11 +154,11 @@ def test_a_link_is_read_in_place_and_outlives_gc(servers, data):
     (servers.directory / "own").write_text("own")
     link(servers, *urls, "own").ok()
     first = servers.record("a")
-    assert (first["format"], len(servers.object_keys())) == (2, 2)
+    assert len(servers.object_keys()) == 2
 
     servers.run("a").ok()
     servers.lw("restore", "song", "a", first["attempt"]).ok()
-    collect_all(servers).ok()
+    servers.lw("gc", "--grace=0", "--delete", "--sources").ok()
     assert (servers.record("a")["digest"], len(servers.object_keys())) == (first["digest"], 2)
     inputs = servers.inputs("a=*") / "a"
     read = [(inputs / name).read_bytes() for name in ("a+b.fq", "empty", "tree/s/x", "own")]

@@ -1,6 +1,7 @@
 """Promises 1, 3, 6 and 8, with shards, `lw rm`, restore, pins and the real gc all at once."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -60,14 +61,15 @@ class Machine(RuleBasedStateMachine):
         return self.actors[-1]
 
     def job(self, count, is_scheduled, version="1"):
-        """What starts each of its pods. Only their metadata tells scheduled runs apart."""
+        """What starts each of its pods. Only their metadata tells the results of Jobs apart."""
         self.jobs += 1
         run = RunTag(f"run{self.jobs}", {"run": "r"}) if is_scheduled else None
-        label = {"label": run.id if run else version}
+        job = f"job{self.jobs}"
+        label = {"label": job}
 
         def pod(shard):
             def publish(stores):
-                attempt = Ledger(stores).begin("song", "w", version, shard, run)
+                attempt = replace(Ledger(stores).begin("song", "w", version, shard, run), job=job)
                 draft = Draft(attempt, (), ["x"], 1, label)
                 return commit(draft, Outputs(scan_paths([self.file])), stores, Progress())
 
@@ -137,7 +139,7 @@ class Machine(RuleBasedStateMachine):
         elif old:
             assert new, "the last complete result was lost"
             assert new.oldest.started >= old.oldest.started
-            assert not (old.is_pinned and actor.role == "scheduled") or new.identity == old.identity
+            assert not (old.is_pinned and actor.role != "restore") or new.identity == old.identity
         for name, record in after["works"].items():
             if self.removed_at and record["attempt"] != before["works"].get(name, {}).get(
                 "attempt"

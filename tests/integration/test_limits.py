@@ -141,6 +141,7 @@ def test_on_a_full_disk_rm_and_gc_free_space(embedded):
     command = ["unshare", "-rm", "sh", "-ec", script, LW]
     run = Process(command, embedded.settings, cwd=embedded.directory).ok()
     lines = run.stdout.splitlines()
-    assert (lines[0], lines[-1], run.warnings) == ("refused 69", "x", "")
+    assert (lines[0], lines[-1]) == ("refused 69", "x")
+    assert run.warnings == "these are sources or pinned, so that no submit makes them again: w"
     assert "freed 2.2 MiB" in run.stdout
     assert "disk is full" in run.events("error")[0]

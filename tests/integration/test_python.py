@@ -15,7 +15,6 @@ import pytest
 import linkwork
 from tests.support.processes import Process
 from tests.support.projects import Project
-from tests.support.results import collect_all
 from tests.support.trees import paths_got
 from tests.support.waiting import wait_until
 from tools.programs import ROOT
@@ -125,7 +124,7 @@ def test_a_result_outlives_a_rerun_until_gc(site, store, tmp_path):
     old = store.result("song", "w")
     store.put("song", "w", saved(tmp_path, "x", b"new"))
     assert old.open("x").read() == b"old"
-    collect_all(site).ok()
+    site.lw("gc", "--grace=0", "--delete", "--sources").ok()
     with pytest.raises(linkwork.NotReady, match="replaced or removed"):
         old.open("x").read()
     store.remove("song", "w")

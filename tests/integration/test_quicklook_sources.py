@@ -54,7 +54,7 @@ def test_a_folder_for_each_visit(servers, kind):
 
     assert front_end.open(VISIT)["picture"]["ccd_count"] == 2
     assert [document["id"] for document in servers.documents()] == [VISIT]
-    assert (servers.record("raw", VISIT)["format"] == 2) == (kind == "S3")  # linked, not copied
+    assert ("-> s3://" in servers.lw("ls", VISIT, "raw").ok().stdout) == (kind == "S3")
     assert front_end.request("GET", f"/quicklooks/{VISIT}/tiles/0/0/0").status == 200
     arrive(VISIT, "25/12/98", ccds=3)  # a late file, and another date
     assert front_end.open(VISIT)["picture"]["ccd_count"] == 3

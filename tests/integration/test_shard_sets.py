@@ -65,7 +65,7 @@ def test_gc_gives_an_unfinished_set_seven_times_the_grace(embedded):
     assert_only_named_objects_remain(embedded)
 
 
-@pytest.mark.parametrize("force", [[], ["--force"]])
+@pytest.mark.parametrize("force", [[], ["--force", "--resume"]])
 def test_a_retry_runs_only_the_missing_shard(tmp_path, site, force):
     script = 'test ! -e "$HERE/fail-$LW_SHARD_INDEX"; cat in/source/x "$HERE/mood" > out/x'
     project = Project(tmp_path, site)
@@ -81,7 +81,8 @@ def test_a_retry_runs_only_the_missing_shard(tmp_path, site, force):
     assert (readable(site), len(project.ran())) == (["1calm"] * 4, 8)
 
     (tmp_path / "fail-2").unlink()
-    project.put("song", x="1" if force else "2")  # the same bytes, in another attempt
+    for text in ("other", "1" if force else "2"):  # the same bytes, in another attempt
+        project.put("song", x=text)
     assert "3 of its 4 shards stay" in project.submit("w", "song", *force).ok().stderr
     assert (readable(site), len(project.ran())) == (["1glad" if force else "2glad"] * 4, 1)
     assert len({json.dumps(site.record(f"w-{index}")["inputs"]) for index in range(4)}) == 1

@@ -24,7 +24,8 @@ def test_shards_commit_apart_and_arrive_together(site):
     site.pod("w", **shard(0, 2)).ran("echo $LW_SHARD_INDEX/$LW_SHARDS > x").publish().ok()
     site.run("next", LW_DEPENDS="w").fails(75, "1 of its 2 shards")
     site.lw("get", "song", "w").fails(75, "1 of its 2 shards")
-    site.run("w", "echo $LW_SHARD_INDEX/$LW_SHARDS > x; touch rare", **shard(1, 2)).ok()
+    last = site.pod("w", **shard(1, 2))
+    last.ran("echo $LW_SHARD_INDEX/$LW_SHARDS > x; touch rare").publish().ok()
 
     assert site.record("w-1")["shard"] == {"index": 1, "count": 2}
     inputs = site.inputs("w=x;rare") / "w"
@@ -59,7 +60,7 @@ def test_a_sharded_work_is_one_row_and_one_input(embedded):
     _, first, second = embedded.lw("status", "song").ok().stdout.splitlines()
     assert (first.split()[0], "in 3 shards" in first, second.split()[0]) == ("w", True, "next")
 
-    embedded.run("w", **shard(1, 3)).ok()
+    run_shards(embedded, "w", 3)
     works = json.loads(embedded.lw("status", "song", "--json").ok().stdout)["works"]
     assert (works["next"]["stale"], len(works["w"]["shards"])) == (True, 3)
     embedded.lw("rm", "song", "w", "--yes").ok()

@@ -74,6 +74,8 @@ def test_an_import_that_drops_files_says_so_and_a_lost_object_is_mended(project,
     sheet = "id,reads\nS1,a.fq\n"
     importing(project.save("a.fq", "ACGT"), sheet, "--files=reads").ok()
     site.delete_object(site.record("sample", "S1")["prefix"] + "files/a.fq")
+    (verify := project.lw("verify")).fails(65)
+    assert "samples.csv --work=sample" in verify.stdout
     assert "1 changed" in importing(project, sheet, "--files=reads").ok().stderr
 
     warning = importing(project, sheet).ok().warnings
@@ -146,9 +148,10 @@ def test_the_report_follows_the_rows_that_leave(project, site):
     assert json.loads(without_definitions)["works"]["report"]["stale"] is False
 
 
-def test_a_sheet_is_known_again_after_a_move(here):
-    importing(here, "id,n\nS1,1\nS2,1\n").ok()
-    importing(here, "id,n\nS1,1\n", name="moved/samples.csv").fails(65, "S2")
+def test_a_sheet_is_known_again_under_a_new_name_but_not_by_a_shared_control(here):
+    importing(here.write({}), "id,n\nS1,1\nS2,1\nNTC,1\n").ok()
+    importing(here, "id,n\nS1,1\nNTC,1\n", name="v2.csv").fails(65, "name samples.csv", ": S2.")
+    importing(here, "id,n\nT1,1\nNTC,1\n", name="next/samples.csv").ok()
 
 
 def test_a_target_with_only_some_sources_fails_the_gather(here):
@@ -259,5 +262,6 @@ def test_a_collection_that_ignores_case_is_refused(servers):
     servers.collection.insert_one({"id": "S1"})
     for target in ("s1", "other"):
         servers.run("w", LW_TARGET_ID=target).fails(78, "collation")
-    assert "collation" in (doctor := servers.lw("doctor")).fails(78) + doctor.stdout
+    (doctor := servers.lw("doctor")).fails(78)
+    assert "collation" in doctor.stdout
     assert servers.documents() == [{"id": "S1"}]

@@ -6,8 +6,8 @@ import pytest
 @pytest.mark.parametrize(
     ("content", "phrase"),
     [
-        (b"one\r\n\r\ntwo \r\n", "line 3"),
-        (b"one\ta second column\n", "control characters"),
+        (b"one\r\n\r\ntwo,three\r\n", "line 3"),
+        (b"one\ta second column\n", "several cells"),
         ("one\n".encode("utf-16"), "not UTF-8"),
     ],
 )

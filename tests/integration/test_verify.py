@@ -69,7 +69,7 @@ def test_recovery_after_mongodb_is_restored_from_a_backup(servers, tmp_path):
     backup = servers.document()
     project.put("song", x="2")
     project.submit("a", "song").ok()
-    collect_all(servers).ok()
+    servers.lw("gc", "--grace=0", "--delete", "--sources").ok()
     servers.save(backup)
 
     verify = project.lw("verify")

@@ -1,7 +1,6 @@
 """Names that a store would refuse or respell."""
 
 from tests.support import hosted
-from tests.support.results import collect_all
 from tests.support.trees import paths_got
 
 NAMES = ["caf\u00e9", "cafe\u0301", "a\\b", "a\rb", "a\nb"]
@@ -35,7 +34,7 @@ def assert_awkward_names_work(site, targets):
         for target in targets:
             site.put_directory(target, "w", files[target])
     both = len(site.object_keys())
-    collect_all(site).ok()
+    site.lw("gc", "--grace=0", "--delete", "--sources").ok()
     assert len(site.object_keys()) == both / 2
     site.lw("verify").ok()
     for target in targets:

@@ -23,7 +23,7 @@ def read_label(site, work="w", target=TARGET):
 def assert_only_named_objects_remain(site):
     named = set()
     for document in site.documents():
-        assert not any(document["_lw"].values())
+        assert not any(entries for name, entries in document["_lw"].items() if name != "deployment")
         for record in document["works"].values():
             manifest = json.loads(site.get_object(record["prefix"] + "manifest.json"))
             keys = {entry["key"] for entry in manifest["entries"] if "key" in entry}

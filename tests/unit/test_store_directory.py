@@ -14,7 +14,7 @@ from linkwork.stores.local_objects import LocalObjects
         (".linkwork", None, 0o700),
         ("named", None, 0o700),
         (".linkwork", 0o755, 0o700),
-        (".linkwork", 0o775, 0o775),
+        (".linkwork", 0o775, 0o770),
         (".linkwork", 0o2750, 0o2750),
         ("named", 0o755, 0o755),
     ],

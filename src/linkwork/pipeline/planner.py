@@ -71,8 +71,9 @@ class Planner:
         if work and work.is_source:
             raise NotReady(
                 f"work {quoted(name)} on target {quoted(target)} came from `lw put` or `lw "
-                f"import`, and no run replaces that. Give its {self._pipeline.noun} another name "
-                f"or, if the source may go, first run `lw rm {quote(target)} {name}`."
+                f"import`, and no run replaces that. To use it in the place of a run, pin it with "
+                f"`lw pin {quote(target)} {name}`. Otherwise give the {self._pipeline.noun} "
+                f"another name or, if the source may go, run `lw rm {quote(target)} {name}`."
             )
         definition = self._pipeline.definitions[name]
         surveys = [self._survey(target, gather) for gather in definition.wiring.gathers]

@@ -1,7 +1,8 @@
 """The rows that have left a sheet since it was last imported."""
 
+from collections import Counter
 from collections.abc import Container
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from linkwork.results.document import lenient_document
 from linkwork.results.ledger import Ledger
@@ -20,20 +21,21 @@ def name_of_sheet(path: Path) -> str:
     return str(path)
 
 
-def departed_from(sheet: str, work: str, targets: Container[str], ledger: Ledger) -> list[str]:
+def departed_from(sheet: str, work: str, targets: Container[str], ledger: Ledger) -> dict[str, str]:
     """The targets to which the sheet gave the work, and that are not among its `targets` now.
 
-    A sheet of the same file name that gave one of these its row is this one, from before a move.
+    Each comes with the sheet's name at that time. If at least half of another sheet's rows are
+    in this one, that is taken for this one before a move or a new name.
     """
-    names, absent = {sheet}, []
+    absent: dict[str, str] = {}
+    balance: Counter[str] = Counter()
     for fields in ledger.scan(view=View("work", work)):
         present = Work.of(work, lenient_document(fields).readable_results(work))
-        if present and present.sheet and PurePath(present.sheet).name == PurePath(sheet).name:
-            if fields["id"] in targets:
-                names.add(present.sheet)
-            else:
-                absent.append((fields["id"], present.sheet))
-    return [target for target, name in absent if name in names]
+        if present and present.sheet:
+            balance[present.sheet] += 1 if fields["id"] in targets else -1
+            if fields["id"] not in targets:
+                absent[fields["id"]] = present.sheet
+    return {target: name for target, name in absent.items() if name == sheet or balance[name] >= 0}
 
 
 def let_go(target: str, work: str, ledger: Ledger, *, prunes: bool) -> bool:

@@ -93,7 +93,10 @@ class Import:
                     found[row.line] = str(error)
                     continue
                 if (first := line_of.setdefault(sample.target, row.line)) != row.line:
-                    found[row.line] = f"the id {quoted(sample.target)} is also on line {first}."
+                    found[row.line] = (
+                        f"the id {quoted(sample.target)} is also on line {first}. Give each row "
+                        "an id of its own, or name another column with --id."
+                    )
                 if _NO_SAMPLE.match(sample.target):
                     logger().warning(
                         f"line {row.line} looks like a comment or a total, but counts as the "

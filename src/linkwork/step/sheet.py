@@ -62,16 +62,17 @@ class Sheet:
 
     def check_first_column(self) -> None:
         """It holds the ids unless --id names another, which is right only if it looks so."""
-        first, *others = self._layout.header.cells
-        likely = (
-            [] if _USUAL_HEADER.fullmatch(first) else [*filter(_USUAL_HEADER.fullmatch, others)]
-        )
-        if likely or (not first and any(row.cells[0] for row in self.rows())):
-            is_named = f"is {quoted(first)}" if first else "has no name"
-            offers = [f"--id {shlex.quote(name)}" for name in (*likely, first) if name]
+        cells = self._layout.header.cells
+        first, *others = filter(None, cells)
+        usual = [name for name in others if _USUAL_HEADER.fullmatch(name)]
+        likely = [first] if _USUAL_HEADER.fullmatch(first) else [*usual, first]
+        is_unnamed = not cells[0] and any(row.cells[0] for row in self.rows())
+        if is_unnamed or len(likely) > 1:
+            doubt = "has no name" if is_unnamed else f"is {quoted(first)}"
+            offers = " or ".join(f"--id {shlex.quote(name)}" for name in likely)
             raise BadData(
-                f"the first column of {self._name} {is_named}, so it may not hold the ids. "
-                f"Name their column with {' or '.join(offers) or '--id, or in the header'}."
+                f"the first column of {self._name} {doubt}, so it may not hold the ids. "
+                f"Name their column with {offers}{', or in the header' * is_unnamed}."
             )
 
     def _check_other_sections(self) -> None:

@@ -37,6 +37,8 @@ def gc(
             case BadData():
                 damaged += 1
                 log.warning(str(found))
+    if adopt:
+        log.info("this deployment is now the one that may collect. Run no gc on the other.")
     advice = "" if delete else " Add --delete to do it."
     click.echo(f"In all, {freed} {_amount(objects, size)}.{advice}")
     if example:

@@ -44,20 +44,22 @@ def import_sheet(
             log.info(
                 f"line {title.line} is taken for a title: {quoted(' '.join(title.cells).strip())}"
             )
-        if not sheet.columns[0]:
+        if id and not sheet.columns[0]:
             log.info("the first column has no name, so it is passed over")
         if problems := job.problems(count):
             rows = counted(len(problems), "row")
             head = f"nothing was imported, because of {rows} of {quoted(name)}:"
             raise BadRows("\n".join([head, *map(printable, problems)]))
         ledger = Ledger(stores)
-        departed = departed_from(origin, work, job.targets, ledger) if origin else []
+        departed = departed_from(origin, work, job.targets, ledger) if origin else {}
         if departed and not (prune or keep):
+            earlier = set(departed.values()) - {origin}
+            under = f" under the name {listing(earlier)}" if earlier else ""
             raise BadData(
                 f"nothing was imported, because {quoted(name)} has lost "
-                f"{counted(len(departed), 'row')} since it was last imported as work "
+                f"{counted(len(departed), 'row')} since it was imported{under} as work "
                 f"{quoted(work)}: {', '.join(map(printable, departed))}. Add --prune to remove "
-                "that source from them, or --keep to leave it there."
+                "that source from them, with all that was put in its place, or --keep to leave it."
             )
         next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
 
@@ -69,14 +71,18 @@ def import_sheet(
 
         tally = job.carry_out(work, origin, count, report)
     pruned = {target for target in departed if let_go(target, work, ledger, prunes=prune)}
-    _tell_of(tally, work, pruned, [target for target in departed if target not in pruned])
+    stayed = [target for target in departed if target not in pruned]
+    _tell_of(tally, work, pruned)
+    if stayed:
+        why = "is pinned, and so " * prune
+        log.info(f"{quoted(work)} {why}stays on {listing(stayed)}, which the sheet now forgets")
     fates = ", ".join(f"{tally.fates[fate]:,} {fate}" for fate in ("new", "changed", "unchanged"))
     fates += f", {len(tally.pinned):,} pinned" * bool(tally.pinned)
     rows = counted(count, "row")
     log.info(f"imported {rows} by {quoted(job.id_column)} as work {quoted(work)}: {fates}")
 
 
-def _tell_of(tally: Tally, work: str, pruned: Collection[str], forgotten: Collection[str]) -> None:
+def _tell_of(tally: Tally, work: str, pruned: Collection[str]) -> None:
     log = logger()
     for loss in sorted(tally.losses):
         log.warning(loss)
@@ -86,6 +92,7 @@ def _tell_of(tally: Tally, work: str, pruned: Collection[str], forgotten: Collec
             f"sheet's row for one, run `lw pin TARGET {work} --off`, and import again."
         )
     if pruned:
-        log.info(f"removed {quoted(work)} from {listing(pruned)}. Until gc, `lw history` has it.")
-    if forgotten:
-        log.info(f"{quoted(work)} stays on {listing(forgotten)}, which the sheet now forgets")
+        log.info(
+            f"removed {quoted(work)} from {listing(pruned)}. Until gc, `lw history` has it. What "
+            "was made from it is in no gather, and stays until `lw rm TARGET`."
+        )

@@ -7,6 +7,7 @@ from linkwork.cli.setup import open_stores
 from linkwork.core.log import logger
 from linkwork.core.text import listing, quoted
 from linkwork.results.ledger import Ledger
+from linkwork.results.work import Work
 
 
 def rm(target: str, work: str | None, *, is_confirmed: bool) -> None:
@@ -14,6 +15,11 @@ def rm(target: str, work: str | None, *, is_confirmed: bool) -> None:
     document = ledger.read_existing(target)
     works = works_to_remove(document, work, ledger)
     what = f"{listing(works)} from target {quoted(target)}"
+    stored = filter(None, (Work.of(name, document.readable_results(name)) for name in works))
+    if precious := [each.name for each in stored if each.is_source or each.is_pinned]:
+        logger().warning(
+            f"these are sources or pinned, so that no submit makes them again: {listing(precious)}"
+        )
     if works and not is_confirmed:
         click.confirm(f"Remove {what}?", abort=True, err=True)
     ledger.remove(document, work)

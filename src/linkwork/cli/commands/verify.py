@@ -93,12 +93,17 @@ def _remedy(damage: Damage) -> Iterator[str]:
     operands = ["--"] if target.startswith("-") else []
     if work is None:
         return
-    if "run" not in work.newest.record:
-        options = [f"--target={target}", f"--work={name}", f"--version={work.newest.version}"]
-        if not (work.inputs or work.shard_count):
-            yield f"{join(['lw', 'put', *options])} PATH...  # or run its step again"
-            return
     if work.is_pinned:
         yield join(["lw", "pin", "--off", *operands, target, name])
+    if work.is_source or not ("run" in work.newest.record or work.inputs or work.shard_count):
+        options = [f"--target={target}", f"--work={name}", f"--version={work.newest.version}"]
+        options += ["--metadata=FILE"] if work.newest.metadata else []
+        put = f"{join(['lw', 'put', *options])} PATH..."
+        if work.sheet:
+            again = join(["lw", "import", work.sheet, f"--work={name}"])
+            yield f"{again} OPTIONS...  # with the same options as before, or: {put}"
+        else:
+            yield put if work.is_source else f"{put}  # or run its step again"
+        return
     command = join(["lw", "submit", "--force", *operands, name, target])
     yield command if "run" in work.newest.record else f"{command}  # or run its step again"
