@@ -56,7 +56,7 @@ def test_submit_plans_around_a_removed_intermediate_and_a_new_version(stores):
     for work in ("words", "longest"):
         stores.lw("rm", "planned", work, "--yes").ok()
     assert plan(stores, "summary", "planned") == {}
-    stores.put("planned", "texts", TEXTS)
+    stores.put("planned", "texts", TEXTS | {"more.txt": "more\n"})
     assert sorted(plan(stores, "summary", "planned")) == ["longest", "summary", "words"]
     stores.run("heading", LW_WORK_VERSION="0", **run).ok()
     assert plan(stores, "heading", "planned") == {"heading": 'it has version "0", not "1"'}
