@@ -286,6 +286,7 @@ static struct secret {
     size_t size;
 } *secrets;
 static size_t secret_count, longest_secret;
+static bool may_begin[256][256]; /* by two bytes, so that one pass serves any number of secrets */
 
 static void add_secret(const char *text, size_t size, size_t shortest) {
     while (size && isspace((unsigned char)*text)) text++, size--;
@@ -296,6 +297,8 @@ static void add_secret(const char *text, size_t size, size_t shortest) {
     secrets = resize(secrets, secret_count + 1, sizeof *secrets);
     secrets[secret_count++] = (struct secret){text, size};
     if (size > longest_secret) longest_secret = size;
+    for (int second = 0; second < 256; second++)
+        may_begin[(unsigned char)text[0]][second] |= size == 1 || second == (unsigned char)text[1];
 }
 
 /* Each value whole and with every byte escaped, its lines, and what lies between the bytes that `set -x` would quote. */
@@ -319,11 +322,14 @@ static void read_secrets(void) {
 /* Stars the secrets of `plain` in `masked`. Returns where an unfinished one may begin, or `size`. */
 static size_t mask(const char *plain, char *masked, size_t size) {
     size_t settled = size;
-    for (const struct secret *secret = secrets; secret < secrets + secret_count; secret++) {
-        for (const char *at = plain; (at = memmem(at, size - (size_t)(at - plain), secret->text, secret->size)); at++)
-            memset(masked + (at - plain), '*', secret->size);
-        for (size_t start = size < secret->size ? 0 : size - secret->size + 1; start < settled; start++)
-            if (plain[start] == *secret->text && !memcmp(plain + start, secret->text, size - start)) settled = start;
+    for (size_t at = 0; at < size; at++) {
+        if (at + 1 < size && !may_begin[(unsigned char)plain[at]][(unsigned char)plain[at + 1]]) continue;
+        for (const struct secret *secret = secrets; secret < secrets + secret_count; secret++) {
+            bool is_whole = secret->size <= size - at;
+            if (memcmp(plain + at, secret->text, is_whole ? secret->size : size - at)) continue;
+            if (is_whole) memset(masked + at, '*', secret->size);
+            else if (at < settled) settled = at;
+        }
     }
     return settled;
 }

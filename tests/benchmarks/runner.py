@@ -8,8 +8,7 @@ from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.scan import scan_paths
 from linkwork.core.progress import Progress
 from linkwork.results.ledger import Ledger
-from linkwork.step.plan import Plan
-from linkwork.step.stages import publish
+from linkwork.step.sources import store_source
 from tests.benchmarks.measure import LW, heading, in_turn, measure, median, row, verdict
 from tests.support.sites import LocalSite
 from tools.programs import ROOT
@@ -51,8 +50,8 @@ def lay_out(directory, count):
     for target in (f"t{number}" for number in range(count)):
         for path in (directory / "source" / target, directory / "x"):
             path.write_text(f"{target}\n")
-        plan = Plan(Ledger(stores).begin(target, "source", "1"))
-        publish(plan, Outputs(scan_paths([directory / "x"])), {}, stores, Progress())
+        attempt = Ledger(stores).begin(target, "source", "1")
+        store_source(attempt, Outputs(scan_paths([directory / "x"])), {}, stores, Progress())
     return directory
 
 

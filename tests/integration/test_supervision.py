@@ -305,6 +305,7 @@ def test_term_ends_the_wait_for_a_leftover(supervisor):
     ("secret", "script", "shown"),
     [
         ("hunter2", 'echo "is $KEY."; printf hunt', "is *******.\nhunt"),
+        ("z", "echo azb; printf z", "a*b\n*"),
         (" abab\n", "echo xabababx", "x******x\n"),
         ("first\n{\nsecond", "echo $KEY", "***** { ******\n"),
         ("grün-quince's-pear", "exec 2>&1; set -x; : $KEY", None),

@@ -108,7 +108,9 @@ class Soak:
         code = 3 if work == "resumer" and luck.random() < 0.7 else 0
         script = f"{check}{labelled(label)}; echo ran; exit {code}"
         before = datetime.now(UTC) - timedelta(milliseconds=1)
-        lw.start(["run", *in_outputs(script)], step_settings(work, settings))
+        # As a variable, since only the same command resumes a checkpoint.
+        settings |= {"SCRIPT": script, "LW_PASS_ENV": "SCRIPT"}
+        lw.start(["run", *in_outputs('eval "$SCRIPT"')], step_settings(work, settings))
         if luck.random() < 0.3:
             wait_until(lambda: lw.stdout or lw.ends_within(0), "it has run", every=0.005)
             lw.ends_within(luck.uniform(0, 0.15))
