@@ -95,7 +95,7 @@ class Placement:
             if (found and found == mark.stamp) or (is_file and self._force):
                 plan.remove.add(path)
             elif is_file:
-                plan.in_the_way[path] = "is yours, and would be left over from an earlier result"
+                plan.in_the_way[path] = "would be left over from an earlier result, but is yours"
         for path, (_, entry) in self._wanted.items():
             found = stamp_at(path)
             if found is None or (found == _DIRECTORY and entry is None):
