@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.e2e.service import Service, work_path
 from tests.support.manifests import job, render
 from tests.support.program_cases import (
     CALLER,
@@ -58,12 +59,16 @@ def test_the_cases_with_docker_and_as_jobs(cluster, stores, space, file, submit,
     check_cases(in_docker, target, cases, run)
     bare.lw("submit", "-f", file, "seen", target, **CALLER).ok()
 
+    alone = f"{target}/traced"  # since `lw status` shows the output of only three failures
+    submit("traced-secret", alone).fails(1)
+    service = Service.started_by(stores.lw("serve", "--port=0", "-f", file, "-n", space.namespace))
     traced = ["-l", "linkwork/work=traced-secret"]
     copies = {
         "lw submit": as_jobs.stderr,
         "lw submit --docker": run.stderr,
         "lw logs": stores.lw("logs", target, "traced-secret").ok().stdout,
-        "lw status": stores.lw("status", target).ok().stdout,
+        "lw status": stores.lw("status", alone).ok().stdout,
+        "the service": service.get(f"{work_path(alone, 'traced-secret')}/log").data.decode(),
         "kubectl logs": space.kubectl("logs", *traced),
         "the termination message": json.dumps(space.get("pods", *traced)),
     }
