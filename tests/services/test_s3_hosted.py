@@ -244,7 +244,8 @@ def test_gcs_keeps_a_growing_log_and_checkpoints(site, s3_proxy):
     s3_proxy.handle = hosted.gcs(site)
     gates = [site.directory / name for name in "ab"]
     stage = 'echo {0} | tee "$LW_CHECKPOINT_DIR/n"; {1}; '
-    script = "".join(stage.format(gate.name, until(gate)) for gate in gates) + "echo c; exit 3"
+    script = 'cat "$LW_CHECKPOINT_DIR/n" 2> /dev/null && exit; '
+    script += "".join(stage.format(gate.name, until(gate)) for gate in gates) + "echo c; exit 3"
     settings = {"LW_KEEP_LOGS": "true", "LW_CHECKPOINT": "0.4"}
     run, follower = site.run("w", script, **settings), site.lw("logs", "song", "w", "--follow")
     for saves, gate in enumerate(gates, 1):
@@ -254,7 +255,7 @@ def test_gcs_keeps_a_growing_log_and_checkpoints(site, s3_proxy):
     run.fails(3)
     assert run.warnings == ""
     assert follower.ok().output == log_of(site) == b"a\nb\nc\n"
-    assert site.run("w", 'cat "$LW_CHECKPOINT_DIR/n"', **settings).ok().stdout == "b\n"
+    assert site.run("w", script, **settings).ok().stdout == "b\n"
 
 
 def test_r2_loses_a_client(site, s3_proxy):
