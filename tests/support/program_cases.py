@@ -80,7 +80,7 @@ CALLER = {"KEY": SECRET, "MIN_QUALITY": "5", "TZ": "JST-9", "GITHUB_TOKEN": "of-
 # Prints all that it can see, a line for each, and then uses its TMPDIR.
 SURROUNDINGS = """
 {
-    echo "options $(set -o | grep -E '^(errexit|nounset|pipefail)' | sort | xargs)"
+    set -o | grep -E '^(errexit|nounset|pipefail)' | sort | xargs echo options
     echo "cores $(nproc)"
     echo "temporary $(ls -A "$TMPDIR" | wc -l) $(dirname "$(mktemp)" | grep -cFx "$TMPDIR")"
     echo "directory $(ls -A | xargs)"
