@@ -72,14 +72,13 @@ class Document:
         self.fields: Record = fields or {"id": target}
         self.records = self._section("works")
         self.metadata = self._section("metadata")
-        self._section("_lw")
+        self.deployment: object = self._section("_lw").get("deployment")
         self.pending = self._section("_lw", "pending")
         self.retired = self._section("_lw", "retired")
         self.staged = self._section("_lw", "staged")
         self.removed = self._section("_lw", "removed")
         self.logs = self._section("_lw", "logs")
         self.checkpoints = self._section("_lw", "checkpoints")
-        self.deployment: object = self._section("_lw").get("deployment")
         self._works: dict[str, Work | None] = {}
 
     def _section(self, *path: str) -> Record:

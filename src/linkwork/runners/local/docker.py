@@ -15,6 +15,7 @@ from linkwork.core.log import logger
 from linkwork.core.text import printable, quoted
 from linkwork.pipeline.definition import Program
 from linkwork.pipeline.script import script_in
+from linkwork.runners.kubernetes.recipes import TMPDIR
 from linkwork.runners.kubernetes.render import runs_as_root
 from linkwork.step.workspace import write_whole
 
@@ -53,7 +54,7 @@ def docker_command(
     is_interactive: bool,
 ) -> list[str]:
     """`root` holds the step's directories, and `variables` are Linkwork's own for the program."""
-    defaults = {**program.thread_variables, "TMPDIR": "/lw/tmp"}
+    defaults = {**program.thread_variables, "TMPDIR": TMPDIR}
     environment = {**defaults, **program.env, **variables}
     for name in variables.keys() & {"LW_INDIR", "LW_OUTDIR", "LW_CHECKPOINT_DIR"}:
         environment[name] = str("/lw" / Path(variables[name]).relative_to(root))
