@@ -8,7 +8,7 @@
  *   usage      what the program took, as lines of a name and a number.
  * `lw prepare` may have left `skip`, `env` and `keep-logs` there: see src/linkwork/step/control.py.
  *
- * src/linkwork/step/supervisor.py does the same for `lw run`. One test suite holds both.
+ * src/linkwork/step/supervision/supervisor.py does the same for `lw run`. One test suite holds both.
  */
 #define _GNU_SOURCE
 #include <ctype.h>
@@ -279,7 +279,7 @@ static void share_outputs(const char *outdir) {
     make_readable(AT_FDCWD, format("%s/artifacts", outdir), true);
 }
 
-/* Secrets, as in src/linkwork/step/masking.py */
+/* Secrets, as in src/linkwork/step/logs/masking.py */
 
 static struct secret {
     const char *text;
@@ -594,7 +594,7 @@ static struct ending await_ending(struct watch *watch) {
     return watch->stop;
 }
 
-/* What the program leaves running, as in src/linkwork/step/leftovers.py, which gives the reasons */
+/* What the program leaves running. src/linkwork/step/supervision/leftovers.py gives the reasons */
 
 struct process {
     pid_t id, parent, root; /* its root is the child of ours that it is, or descends from */

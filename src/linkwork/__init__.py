@@ -11,7 +11,7 @@ from linkwork.core.errors import Failure as Error
 if TYPE_CHECKING:
     from linkwork.api.result import Result
     from linkwork.api.store import Store, connect
-    from linkwork.results.states import Status
+    from linkwork.status.states import Status
 else:
 
     def __getattr__(name):

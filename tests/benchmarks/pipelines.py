@@ -12,7 +12,8 @@ from itertools import pairwise
 import urllib3
 
 from linkwork.core.text import iso_time
-from linkwork.results.ledger import Draft, Ledger
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.draft import Draft
 from tests.benchmarks.measure import heading, row, verdict
 from tests.benchmarks.relay import Relay
 from tests.support.manifests import job_spec_of, render, template

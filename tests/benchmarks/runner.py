@@ -7,8 +7,8 @@ from functools import partial
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.scan import scan_paths
 from linkwork.core.progress import Progress
-from linkwork.results.ledger import Ledger
-from linkwork.step.sources import store_source
+from linkwork.ledger.ledger import Ledger
+from linkwork.operations.put import store_source
 from tests.benchmarks.measure import LW, heading, in_turn, measure, median, row, verdict
 from tests.support.sites import LocalSite
 from tools.programs import ROOT

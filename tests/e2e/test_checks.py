@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from linkwork.core.settings.fit import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_FIT, Fit
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.checks import namespace_checks
 from linkwork.runners.kubernetes.inject import inject

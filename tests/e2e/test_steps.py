@@ -15,7 +15,7 @@ int main(void) { return fputs("alone", fopen("/lw/out/artifacts/x", "w")) < 0; }
 OVER_TLS = """
 import http.server, os, pathlib, ssl, threading
 from linkwork.core.settings.stores import S3Keys, S3Settings
-from linkwork.stores.s3 import S3Objects
+from linkwork.stores.s3.objects import S3Objects
 
 os.makedirs("/tmp/bucket")
 os.chdir("/tmp")
@@ -47,7 +47,7 @@ def test_the_image():
     config = json.loads(call("docker", "inspect", IMAGE))[0]["Config"]
     assert config["User"] == "65532:65532"
     assert IMAGE.endswith(config["Labels"]["org.opencontainers.image.version"])
-    verbose = "python -v -c 'import linkwork.cli.commands.publish, linkwork.stores.s3' 2>&1"
+    verbose = "python -v -c 'import linkwork.cli.publish, linkwork.stores.s3.objects' 2>&1"
     imports = call("docker", "run", "--rm", "--read-only", "--entrypoint=sh", IMAGE, "-c", verbose)
     loaded = [line for line in imports.splitlines() if line.startswith("# code object from")]
     assert loaded

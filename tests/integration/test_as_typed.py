@@ -126,7 +126,7 @@ def test_the_debug_level_tells_of_requests_and_decisions(tmp_path, servers):
 
 def test_the_debug_level_gives_a_bugs_traceback_without_its_text(embedded):
     broken = (
-        "import linkwork.cli, linkwork.results.ledger as ledger\n"
+        "import linkwork.cli, linkwork.ledger.ledger as ledger\n"
         "ledger.Ledger.read = lambda *_: {}['hu' + 'sh']\n"
         "linkwork.cli.main()"
     )

@@ -6,9 +6,8 @@ import json
 
 import pytest
 
-from linkwork.core.model import Gather
-from linkwork.core.settings.wiring import Wiring
-from linkwork.pipeline.definition import Definition
+from linkwork.model.definition import Definition
+from linkwork.model.wiring import Gather, Wiring
 from tests.integration.test_shards import shard
 from tests.support.engine import World, definition
 from tests.support.projects import Project

@@ -8,7 +8,7 @@ import pytest
 from linkwork.artifacts.excerpt import excerpt_of
 from linkwork.artifacts.manifest import Entry, decode_manifest, encode_manifest
 from linkwork.artifacts.selection import match_items, with_contents
-from linkwork.results.document import lenient_document
+from linkwork.model.document import lenient_document
 from linkwork.stores.ports import BOOKKEEPING, NAMES, WHOLE, View
 from tests.integration.test_shards import run_shards, shard
 

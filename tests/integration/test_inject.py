@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.settings.fit import NO_FIT, Fit, read_fit
+from linkwork.core.settings.namespace import NO_FIT, Fit, read_fit
 from linkwork.core.settings.reader import Reader
 from linkwork.runners.kubernetes.labelled import Injector
 from linkwork.runners.kubernetes.pods import explanation

@@ -11,17 +11,17 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.scan import scan_paths
-from linkwork.core.model import RunTag, Shard
 from linkwork.core.progress import Progress
-from linkwork.results.document import Document
-from linkwork.results.draft import Draft
-from linkwork.results.history import replaced_editions
-from linkwork.results.ledger import Ledger
-from linkwork.results.staging import ShardSet
-from linkwork.results.standing import Outcome
-from linkwork.results.sweep import Sweep
-from linkwork.step.restoration import restore_edition
-from linkwork.step.stages import commit
+from linkwork.ledger.commit import Outcome
+from linkwork.ledger.gc.sweep import Sweep
+from linkwork.ledger.history import replaced_editions
+from linkwork.ledger.ledger import Ledger
+from linkwork.ledger.shard_sets import ShardSet
+from linkwork.model.attempt import RunTag, Shard
+from linkwork.model.document import Document
+from linkwork.model.draft import Draft
+from linkwork.operations.restore import restore_edition
+from linkwork.step.publish import commit
 from tests.support.lockstep import Actor, Network
 from tests.support.sites import LocalSite
 

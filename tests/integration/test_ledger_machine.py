@@ -17,15 +17,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from linkwork.core.errors import Transient, Unavailable
-from linkwork.core.model import RunTag
-from linkwork.results.collector import Collector
-from linkwork.results.document import Document
-from linkwork.results.draft import Draft
-from linkwork.results.history import editions_of
-from linkwork.results.ledger import Ledger, Ticket
-from linkwork.results.standing import Outcome
-from linkwork.results.sweep import Sweep
-from linkwork.step.departed import let_go
+from linkwork.ledger.commit import Outcome
+from linkwork.ledger.gc.collector import Collector
+from linkwork.ledger.gc.sweep import Sweep
+from linkwork.ledger.history import editions_of
+from linkwork.ledger.ledger import Ledger, Ticket
+from linkwork.model.attempt import RunTag
+from linkwork.model.document import Document
+from linkwork.model.draft import Draft
+from linkwork.operations.importing.removed_rows import let_go
 from linkwork.stores.ports import Body
 from tests.support.sites import LocalSite
 

@@ -15,10 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import Dependency
-from linkwork.core.settings.wiring import Wiring
-from linkwork.pipeline.definition import Code, Definition, Pipeline, Program, recipe_of
+from linkwork.model.definition import Code, Definition, Program
+from linkwork.model.wiring import Dependency, Wiring
 from linkwork.pipeline.file.loader import load_pipeline
+from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.inject import FAILURE_POLICY, container_of, inject
 from linkwork.runners.kubernetes.render import as_yaml, code_map, render, runs_as_root, template_of
 from linkwork.runners.kubernetes.templates import pipeline_of

@@ -7,6 +7,7 @@ import pytest
 from linkwork.pipeline.file import load_pipeline
 from linkwork.runners.kubernetes.inject import PUBLISH, container_of
 from linkwork.runners.kubernetes.render import template_of
+from linkwork.step.wiring import settings_for
 from tests.support.processes import Process
 from tests.support.projects import Project
 
@@ -28,7 +29,7 @@ def attempt(request, project, embedded):
     def in_a_pod(work):
         project.write({"w": work})
         definition = load_pipeline(project.directory / "linkwork.yaml").definitions["w"]
-        program, pod = definition.body, embedded.pod("w", **definition.wiring.settings())
+        program, pod = definition.body, embedded.pod("w", **settings_for(definition.wiring))
         pod.settings["LW_SCRATCH_DIR"] = scratch = pod.indir.with_name("work")
         if program.code:
             pod.settings["LW_CODE"] = scratch.with_name("code")

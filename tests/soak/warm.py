@@ -12,8 +12,8 @@ from tests.support.processes import BASE_ENVIRONMENT
 _SECONDS_MEANING_HUNG = 120
 _LAUNCHER = """
 import json, os, sys
-import linkwork.cli.commands.gc, linkwork.cli.commands.run
-import linkwork.stores.mongo, linkwork.stores.s3
+import linkwork.cli.gc, linkwork.cli.run
+import linkwork.stores.mongo.documents, linkwork.stores.s3.objects
 
 for line in sys.stdin:
     arguments, environment = json.loads(line)

@@ -3,15 +3,16 @@
 from collections import Counter, deque
 from dataclasses import replace
 
-from linkwork.artifacts.digest import digest_of
-from linkwork.core.model import Dependency, Shard
-from linkwork.core.settings.wiring import Wiring
-from linkwork.pipeline.definition import Definition, Pipeline
+from linkwork.artifacts.outputs import digest_of
+from linkwork.ledger.ledger import Ledger, Ticket
+from linkwork.model.attempt import Shard
+from linkwork.model.definition import Definition
+from linkwork.model.draft import Draft
+from linkwork.model.wiring import Dependency, Wiring
+from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import NoRoom, RunStatus
 from linkwork.pipeline.submission import Submission
-from linkwork.results.currency import Currency
-from linkwork.results.draft import Draft
-from linkwork.results.ledger import Ledger, Ticket
+from linkwork.resolve.currency import Currency
 
 
 def definition(work, *needs, version="1", shards=None):

@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 
 import yaml
 
-from linkwork.results.document import Document
+from linkwork.model.document import Document
 from tests.support.projects import Project
 from tests.support.sites import LocalSite
 

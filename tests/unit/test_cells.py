@@ -1,4 +1,4 @@
-from linkwork.results.cells import csv_line
+from linkwork.status.table import csv_line
 
 
 def test_only_what_can_be_a_formula_is_guarded():

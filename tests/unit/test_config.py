@@ -1,10 +1,10 @@
 import pytest
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import Dependency
 from linkwork.core.settings.reader import Reader, parse_duration
-from linkwork.core.settings.step import read_step_settings
 from linkwork.core.settings.stores import read_store_settings
+from linkwork.model.wiring import Dependency
+from linkwork.step.settings import read_step_settings
 
 GOOD = {
     "LW_TARGET_ID": "song",

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkwork.step.masking import Mask
+from linkwork.step.logs.masking import Mask
 
 
 @given(

@@ -3,7 +3,7 @@
 import pytest
 
 from linkwork.core.settings.stores import MongoSettings
-from linkwork.stores.mongo_connection import MongoConnection
+from linkwork.stores.mongo.connection import MongoConnection
 
 
 @pytest.mark.parametrize("host", ["a.docdb.amazonaws.com", "a.cosmos.azure.com"])

@@ -12,14 +12,14 @@ import pytest
 import yaml
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import Dependency
 from linkwork.core.settings.reader import Reader
-from linkwork.core.settings.wiring import Wiring, read_dependencies
-from linkwork.pipeline.definition import ALL_OUTPUTS, Program
+from linkwork.model.definition import ALL_OUTPUTS, Program
+from linkwork.model.wiring import Dependency, Wiring
 from linkwork.pipeline.file import load_pipeline
 from linkwork.pipeline.file.loader import DEFAULT_KEYS, FILE_KEYS, WORK_KEYS
 from linkwork.pipeline.pods import merge_pods
 from linkwork.pipeline.script import command_of
+from linkwork.step.wiring import read_dependencies, settings_for
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "pipeline-file.md").read_text()
@@ -160,7 +160,7 @@ def test_a_value_reaches_the_program(line, field, expected):
 def test_dependencies_reach_the_step_as_typed(depends, expected):
     wiring = work(f"depends: {depends}").wiring
     assert list(wiring.dependencies) == expected
-    with Reader(wiring.settings()) as read:
+    with Reader(settings_for(wiring)) as read:
         assert list(read_dependencies(read)) == expected
     assert fits_schema(file_with(f"depends: {depends}"))
 

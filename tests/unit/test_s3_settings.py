@@ -3,7 +3,7 @@
 import pytest
 
 from linkwork.core.errors import BadConfig
-from linkwork.stores.s3_route import Router
+from linkwork.stores.s3.route import Router
 from tests.unit.test_config import parse
 
 

@@ -4,8 +4,8 @@ import stat
 
 import pytest
 
-from linkwork.stores.local import LocalDatabase, LocalDocuments
-from linkwork.stores.local_objects import LocalObjects
+from linkwork.stores.embedded.documents import LocalDatabase, LocalDocuments
+from linkwork.stores.embedded.objects import LocalObjects
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from linkwork.api import submit_report
+from linkwork.operations import submit_report
 from linkwork.pipeline.goal import Goal, Need, Request
 from linkwork.pipeline.runner import RunStatus
 

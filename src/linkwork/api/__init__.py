@@ -1,1 +1,1 @@
-"""What `import linkwork` offers, and the functions that it shares with the command line."""
+"""What `import linkwork` offers."""

@@ -9,25 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from linkwork.api.open_file import OpenFile
-from linkwork.api.reading import download_from, explaining, find_in, holders_of
 from linkwork.api.session import Session, checked
 from linkwork.artifacts.catalog import Contents, find_file, padded, select
 from linkwork.artifacts.fetch import Fetcher
+from linkwork.artifacts.loading import load_results
 from linkwork.artifacts.manifest import Entry
 from linkwork.core.errors import NotReady
 from linkwork.core.progress import Progress
 from linkwork.core.text import quoted
-from linkwork.results import work as records
-from linkwork.results.contents import load_results
+from linkwork.model import record
+from linkwork.model.work import Work
+from linkwork.operations.get.files import download_from, explaining, find_in, holders_of
 from linkwork.stores.encoding import plain
 
 
 class Result:
     """What a work, or one shard of it, has published. It never changes, even after a rerun."""
 
-    def __init__(
-        self, session: Session, work: records.Work, *, shard_of: records.Work | None = None
-    ) -> None:
+    def __init__(self, session: Session, work: Work, *, shard_of: Work | None = None) -> None:
         """Not public: results come from a Store."""
         self._session, self._work, self._whole = session, work, shard_of or work
         self._is_shard = shard_of is not None
@@ -132,7 +131,7 @@ class Result:
         self._has_opened = True
         return find_in(self._work.results, path, self._session.stores)
 
-    def _contents(self, results: Sequence[records.Result]) -> list[Contents]:
+    def _contents(self, results: Sequence[record.Result]) -> list[Contents]:
         unread = [result for result in results if result.work not in self._loaded]
         for result, read in zip(unread, load_results(unread, self._session.stores), strict=True):
             self._loaded[result.work] = read

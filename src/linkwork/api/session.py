@@ -9,7 +9,7 @@ from typing import TypeVar
 from linkwork.core.errors import BadConfig, BadData, Failure, as_failure, as_shortage
 from linkwork.core.settings.stores import StoreSettings
 from linkwork.core.text import quoted
-from linkwork.results.ledger import Ledger
+from linkwork.ledger.ledger import Ledger
 from linkwork.stores.connect import connect
 
 T = TypeVar("T")

@@ -2,32 +2,41 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from linkwork.api.changes import put_files, works_to_remove
-from linkwork.api.engine import Choice, EngineSettings, load_expectations, read_engine_settings
-from linkwork.api.own_fields import parse_field, setting_field
 from linkwork.api.result import Result
 from linkwork.api.session import Session, checked
-from linkwork.api.submitting import Submit
 from linkwork.core.errors import BadData
 from linkwork.core.names import parse_target, parse_version, parse_work
 from linkwork.core.progress import Progress
 from linkwork.core.settings.reader import Reader, integer, refuse_misspelt, unknown_names
-from linkwork.results.document import Document, lenient_document
-from linkwork.results.logs import LogReader, require_attempt
-from linkwork.results.overview import Overview
-from linkwork.results.states import Status, statuses
-from linkwork.results.table import Columns, rows_of
-from linkwork.results.work import Work
+from linkwork.core.text import quoted
+from linkwork.ledger.attempt_entries import works_to_remove
+from linkwork.model.document import Document, lenient_document
+from linkwork.model.work import Work
+from linkwork.operations.engine import (
+    Choice,
+    EngineSettings,
+    load_expectations,
+    read_engine_settings,
+)
+from linkwork.operations.put import put_files
+from linkwork.operations.submit import Submit
+from linkwork.status.kept_logs import LogReader, require_attempt
+from linkwork.status.overview import Overview
+from linkwork.status.states import Status, statuses
+from linkwork.status.table import Columns, rows_of
 from linkwork.step.metadata import parse_metadata
 from linkwork.stores.encoding import plain
-from linkwork.stores.ports import NAMES
+from linkwork.stores.ports import NAMES, Change
 
 AnyPath = str | os.PathLike[str]
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # nothing that a store takes for a path
+_TAKEN = ("id", "works", "metadata")
 
 
 def connect(settings: Mapping[str, object] | None = None) -> "Store":
@@ -219,3 +228,22 @@ class Store:
 
 def _ignore(_status: Status) -> None:
     pass
+
+
+def parse_field(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError("must be a letter and then up to 63 letters, digits, _ or -")
+    if name in _TAKEN:
+        raise ValueError("is Linkwork's own. Choose another name")
+    return name
+
+
+def setting_field(target: str, name: str, value: object) -> Change:
+    """None removes the field, and creates no document for that."""
+    if value is None:
+        return Change({"id": target}, unset=[name])
+    try:
+        text = json.dumps({name: value})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise BadData(f"the field {quoted(name)} must be what JSON can hold: {error}.") from None
+    return Change({}, parse_metadata(text.encode(), name))

@@ -8,8 +8,8 @@ from functools import cached_property
 from linkwork.artifacts.manifest import Entry
 from linkwork.artifacts.selection import match_items, with_contents
 from linkwork.core.errors import BadData, MissingObject, NotFound
-from linkwork.core.model import Shard
 from linkwork.core.text import listing, quoted
+from linkwork.model.attempt import Shard
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from linkwork.artifacts.cache import Cache
 from linkwork.artifacts.catalog import Contents
 from linkwork.artifacts.fetch import Fetcher, Span
 from linkwork.artifacts.manifest import Entry, Frame
-from linkwork.artifacts.removal import remove_tree
-from linkwork.artifacts.temporary import abandoned, held_directory
+from linkwork.artifacts.temporary import abandoned, held_directory, remove_tree
 from linkwork.artifacts.transfer import Task, Transfer
 from linkwork.core.errors import Unavailable
 from linkwork.core.progress import Progress

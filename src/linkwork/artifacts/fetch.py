@@ -7,11 +7,10 @@ from functools import partial
 
 from xxhash import xxh3_128
 
-from linkwork.artifacts.blocks import BLOCKS_IN_A_PART, DIGITS_OF_A_BLOCK, BlockHash
 from linkwork.artifacts.cache import Cache, Consumer, Feed, Sink
 from linkwork.artifacts.catalog import Contents
 from linkwork.artifacts.links import check_link
-from linkwork.artifacts.manifest import Entry, Frame
+from linkwork.artifacts.manifest import BLOCKS_IN_A_PART, DIGITS_OF_A_BLOCK, BlockHash, Entry, Frame
 from linkwork.artifacts.packs import Unpacker
 from linkwork.core.errors import WrongDigest
 from linkwork.core.text import quoted

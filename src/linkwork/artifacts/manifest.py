@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from linkwork.artifacts.blocks import BLOCKS_IN_A_PART
+from xxhash import xxh3_64
+
 from linkwork.core.names import NAME_BYTES
 from linkwork.core.settings.stores import parse_bucket
 from linkwork.core.text import quoted
@@ -22,6 +23,8 @@ _MOST_LINK_HOPS = 40  # the kernel gives up there too
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _BAD_PATH = re.compile(r"(^|/)\.{0,2}(/|\Z)|\x00")
 Kind = Literal["file", "dir", "link"]
+BLOCKS_IN_A_PART = 16
+DIGITS_OF_A_BLOCK = 16
 
 
 class Frame(NamedTuple):
@@ -248,3 +251,24 @@ def _in_tree_order(entries: Iterable[Entry]) -> Iterator[Entry]:
             raise ValueError(f"the path {quoted(entry.path)} is repeated or in no directory")
         kinds[entry.path] = entry.kind
         yield entry
+
+
+class BlockHash:
+    """Like one of hashlib's. Its digest is those of the blocks, one after another."""
+
+    def __init__(self, part_size: int) -> None:
+        self._block_size = self._room = part_size // BLOCKS_IN_A_PART
+        self._blocks = [xxh3_64()]
+
+    def update(self, chunk: bytes) -> None:
+        rest = memoryview(chunk)
+        while rest:
+            if not self._room:
+                self._blocks.append(xxh3_64())
+                self._room = self._block_size
+            piece, rest = rest[: self._room], rest[self._room :]
+            self._blocks[-1].update(piece)
+            self._room -= len(piece)
+
+    def hexdigest(self) -> str:
+        return "".join(block.hexdigest() for block in self._blocks)

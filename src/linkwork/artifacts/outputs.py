@@ -1,16 +1,19 @@
-"""All that a result is to hold: files to upload, and objects to link."""
+"""All that a result is to hold, files to upload and objects to link, and its digest."""
 
 import hashlib
+import json
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from linkwork.artifacts.links import is_link, scan_link
+from linkwork.artifacts.local_file import Source
 from linkwork.artifacts.manifest import MIB, Entry
 from linkwork.artifacts.scan import scan_paths
-from linkwork.artifacts.source import Source
 from linkwork.artifacts.untrusted import Opener
 from linkwork.core.errors import BadData
 from linkwork.core.text import quoted
@@ -70,4 +73,16 @@ def _hash(source: Source, descriptor: int, start: int, length: int) -> str:
     digest, end = hashlib.sha256(), start + length
     for offset in range(start, end, MIB):
         digest.update(source.read(descriptor, offset, min(MIB, end - offset)))
+    return digest.hexdigest()
+
+
+def digest_of(entries: Iterable[Entry], metadata: Mapping[str, Any]) -> str:
+    """Records store it, so a change to how it is made would rerun everything."""
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True, separators=(",", ":")).encode())
+    for entry in sorted(entries, key=lambda entry: entry.path):
+        kind = "exec" if entry.kind == "file" and entry.mode & 0o111 else entry.kind
+        content = entry.link_target or ",".join(entry.digests)
+        if entry.bucket:
+            content = f"{entry.size} {entry.etag}"
+        digest.update(os.fsencode(f"\0{entry.path}\0{kind}\0{content}"))
     return digest.hexdigest()

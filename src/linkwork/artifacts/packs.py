@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import zstandard
 
+from linkwork.artifacts.local_file import Source
 from linkwork.artifacts.manifest import LARGEST_FRAME, MIB, Entry, Frame
-from linkwork.artifacts.source import Source
 from linkwork.artifacts.untrusted import Opener
 
 LARGEST_PACKED_FILE = MIB

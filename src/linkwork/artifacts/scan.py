@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from linkwork.artifacts.local_file import Origin, Source, reading, stamp_of
 from linkwork.artifacts.manifest import Entry, fits_a_key, leaving_links, part_size_for
 from linkwork.artifacts.reach import Reach
 from linkwork.artifacts.selection import match_items
-from linkwork.artifacts.source import Origin, Source, reading, stamp_of
 from linkwork.artifacts.untrusted import Opener, kind_of
 from linkwork.core.errors import BadData
 from linkwork.core.log import logger

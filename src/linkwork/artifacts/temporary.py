@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from linkwork.artifacts.removal import remove_tree
 from linkwork.core.errors import BadConfig, Unavailable
 from linkwork.core.text import quoted
 
@@ -86,3 +85,32 @@ def rescue(held: Path) -> Path:
     """Moves a held directory out of the way of every clean-up."""
     (held / _LOCK).unlink(missing_ok=True)
     return held.rename(f"{held}-kept")
+
+
+def remove_tree(root: Path) -> None:
+    """Follows no link, and leaves behind what it may not remove."""
+    with suppress(OSError):
+        return root.unlink()  # it is a link or a file
+    unread, emptied = [str(root)], []
+    while unread:
+        emptied.append(directory := unread.pop())
+        with suppress(OSError):
+            os.chmod(directory, 0o700)
+            for entry in list(os.scandir(directory)):
+                with suppress(OSError):
+                    if entry.is_dir(follow_symlinks=False):
+                        unread.append(_within_reach(entry.path, root))
+                    else:
+                        os.unlink(entry.path)
+    for directory in reversed(emptied):
+        with suppress(OSError):
+            os.rmdir(directory)
+
+
+def _within_reach(directory: str, root: Path) -> str:
+    """Moves a deep directory to the top, before its paths get too long for the kernel."""
+    if len(os.fsencode(directory)) < 2048:
+        return directory
+    os.chmod(directory, 0o700)
+    os.rename(directory, moved := f"{root}/{os.urandom(8).hex()}")
+    return moved

@@ -7,23 +7,24 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby
 
-from linkwork.artifacts.blocks import BlockHash
+from linkwork.artifacts.local_file import Source
 from linkwork.artifacts.manifest import (
     MANIFEST_KEY,
     MIB,
+    BlockHash,
     encode_manifest,
     fits_a_key,
     is_kept_as_spelt,
 )
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.packs import LARGEST_PACKED_FILE, build_pack, group_into_packs
-from linkwork.artifacts.source import Source
 from linkwork.artifacts.transfer import Task, Transfer
 from linkwork.artifacts.untrusted import Opener
 from linkwork.core.errors import Failure, Transient
 from linkwork.core.progress import Progress
+from linkwork.model.record import Fields
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import Body, Fields, PartedUpload
+from linkwork.stores.ports import Body, PartedUpload
 
 _PACKS_IN_MEMORY = 8
 

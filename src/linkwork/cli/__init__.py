@@ -1,15 +1,84 @@
-"""The command line: arguments in, exit codes out."""
+"""The command line: arguments in, text and an exit code out. Each command has its own file."""
 
 import os
 import signal
 import sys
 from contextlib import suppress
+from copy import copy
 from gc import set_threshold
+from importlib import import_module
+from inspect import cleandoc
+from keyword import iskeyword
+from types import ModuleType
 from typing import NoReturn
 
-from linkwork.cli.unused import leave_out_unused
-from linkwork.cli.usage import lw
+import click
+
 from linkwork.core.errors import Signalled, as_failure
+
+# The first line of each command's help. The rest is the docstring in its own file.
+COMMANDS = {
+    "run": "Prepare, run PROGRAM, and publish its outputs if it succeeds.",
+    "prepare": "Check dependencies and download inputs (a pod's init container).",
+    "publish": "Wait for the program, and publish if it succeeded (a pod's sidecar).",
+    "submit": "Run what WORK still needs on each TARGET, and wait.",
+    "cancel": "Delete TARGET's active Jobs, or WORK's. Whoever waits for them gives up on TARGET.",
+    "render": "Print the pipeline file as templates, for kubectl or Kustomize.",
+    "inject": 'Make a step of each Job, CronJob and Pod labelled linkwork/inject: "true".',
+    "serve": "Serve results over HTTP, and make them on request.",
+    "put": "Publish files and directories as a result. An s3:// PATH is linked, not copied.",
+    "get": "Download and check a result, or the ITEMs of it.",
+    "ls": "List a result's files, with their sizes in bytes.",
+    "cat": "Write one file of a result to stdout.",
+    "status": "Show where TARGET's works stand, or list targets.",
+    "import": "Make a target of each row of a CSV or TSV file.",
+    "table": "Show WORK's matrix values, metadata and state, with a row for each target and shard.",
+    "logs": "Print the kept output of WORK's latest attempt.",
+    "debug": "Open a shell among the inputs, code and variables that WORK would get. Commit nothing.",
+    "history": "List a work's present and earlier results, newest first.",
+    "restore": "Make an earlier result from `lw history` the current one again, and pin it.",
+    "pin": "Make `lw submit` and `lw serve` leave a result alone.",
+    "verify": "Check that the objects of all results, or TARGET's, are in the bucket.",
+    "rm": "Remove one result of TARGET, or all. `lw gc` then frees the space.",
+    "gc": "Free the objects of replaced results and dead uploads.",
+    "doctor": "Check that these settings give a step and gc all that they need.",
+}
+
+# Parts of libraries that `lw` never uses, but that their packages would import at each start.
+# Each with the names that its package takes from it. Together they are a third of all imports.
+_UNUSED = {
+    "minio.api": ["Minio"],
+    "minio.minioadmin": ["MinioAdmin"],
+    "pymongo.asynchronous.mongo_client": ["AsyncMongoClient"],
+}
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs, so that `lw --help` loads no store's library."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        if name is None:
+            return None, None, rest
+        own = f"{name}_" if iskeyword(name) else name
+        command = copy(getattr(import_module(f"linkwork.cli.{own}"), own))
+        command.help = f"{COMMANDS[name]}\n\n{cleandoc(command.help)}"
+        return name, command, rest
+
+
+@click.group(
+    cls=_Commands,
+    commands=[click.Command(name, help=summary) for name, summary in COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="linkwork", prog_name="lw")
+def lw() -> None:
+    """Turn any program into one step of a pipeline.
+
+    Settings are LW_ variables. Set LW_LOCAL to a directory to work without servers.
+    """
 
 
 def _stop(number: int, _frame: object) -> NoReturn:
@@ -29,7 +98,7 @@ def main() -> NoReturn:
     except SystemExit as end:
         code = end.code if isinstance(end.code, int) else int(end.code is not None)
     except BaseException as error:
-        from linkwork.cli.logs import report_failure
+        from linkwork.cli.common.console import report_failure
 
         failure = as_failure(error)
         code = failure.exit_code
@@ -38,3 +107,12 @@ def main() -> NoReturn:
         sys.stdout.flush()
     # Tearing the interpreter down would keep the pod waiting, and there is nothing left to save.
     os._exit(code)
+
+
+def leave_out_unused() -> None:
+    """Only for a process that is all ours."""
+    for name, exported in _UNUSED.items():
+        stand_in = ModuleType(name)
+        vars(stand_in).update(dict.fromkeys(exported))
+        sys.modules.setdefault(name, stand_in)
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog's, if it is there

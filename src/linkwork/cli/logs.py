@@ -1,99 +1,91 @@
-"""Logs go to stderr: JSON lines, or readable text on a terminal."""
+"""`lw logs`: an attempt's kept output."""
 
-import contextlib
-import os
 import sys
-import threading
-from typing import TextIO, cast
+import time
+from contextlib import nullcontext, suppress
 
-import structlog
-from structlog.typing import EventDict, Processor
+import click
 
-from linkwork.core.errors import Failure, InternalError
-from linkwork.core.log import log_through_structlog, logger
-from linkwork.core.settings.reader import Reader, one_of, refuse_misspelt, unknown_names
-from linkwork.core.text import printable
+from linkwork.cli.common import options
+from linkwork.cli.common.connect import open_stores
+from linkwork.core.errors import Signalled, Unavailable
+from linkwork.core.log import logger
+from linkwork.core.text import quoted
+from linkwork.ledger.history import SHOWN_DIGITS
+from linkwork.ledger.ledger import Ledger
+from linkwork.status.kept_logs import (
+    Logged,
+    LogReader,
+    latest_attempt,
+    named_attempt,
+    require_attempt,
+)
+from linkwork.status.overview import Overview
+from linkwork.stores.connect import Stores
+from linkwork.stores.ports import ACTIVE_STAGES
 
-_LEVELS = one_of("debug", "info", "warn", "warning", "error", "critical")
-_TERMINATION_LOG = "/dev/termination-log"
-_TERMINATION_BYTES = 4096
-_ERASE_LINE = "\r\x1b[K"
-
-
-class _Stderr:
-    """Writes log lines above a summary, which stays on the terminal's last line."""
-
-    def __init__(self) -> None:
-        self._summary, self._lock = "", threading.RLock()
-
-    def write(self, line: str) -> None:
-        with self._lock:
-            sys.stderr.write(f"{_ERASE_LINE}{line}{self._summary}" if self._summary else line)
-
-    def flush(self) -> None:
-        sys.stderr.flush()
-
-    def show_summary(self, summary: str) -> None:
-        """An empty one removes it."""
-        with self._lock:
-            if summary != self._summary and sys.stderr.isatty():
-                self._summary = summary
-                sys.stderr.write(_ERASE_LINE + summary)
-                self.flush()
+_SECONDS_BETWEEN_LOOKS = 1
 
 
-_STDERR = _Stderr()
-show_summary = _STDERR.show_summary
+@click.command()
+@click.argument("target", type=options.TARGET)
+@click.argument("work", type=options.WORK)
+@click.option("--shard", type=options.SHARD_INDEX, metavar="I", help="Default: one that failed.")
+@click.option(
+    "--attempt", "id", metavar="ID", help="An earlier attempt, or a result from `lw history`."
+)
+@click.option("--follow", is_flag=True, help="Go on printing until the attempt ends.")
+def logs(target: str, work: str, shard: int | None, id: str | None, follow: bool) -> None:
+    """
+    \b
+    Example:
+      lw logs song-42 mix --follow
+    """
+    stores = open_stores()
+    ledger = Ledger(stores)
+    with suppress(Signalled) if follow else nullcontext():  # Ctrl-C is the way to leave
+        if id is not None:
+            attempt = named_attempt(ledger.read_existing(target), work, shard, id)
+        elif follow:
+            attempt = _await_attempt(target, work, shard, stores)
+        else:
+            attempt = require_attempt(ledger.read_existing(target), work, shard, ledger.now())
+        subject = f"attempt {attempt.id[:SHOWN_DIGITS]} of {quoted(attempt.name)}"
+        reader, is_empty = LogReader(attempt, stores), True
+        while True:
+            state = reader.state(ledger.now())
+            is_empty = not sys.stdout.buffer.write(reader.news()) and is_empty
+            sys.stdout.buffer.flush()
+            if state != "running" or not follow:
+                break
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        if follow and state == "lost":
+            raise Unavailable(f"{subject} has fallen silent. Its pod or machine may be gone.")
+        entry = ledger.read(target).logs.get(attempt.id, {})
+        fates = {
+            "running": "has not reported an end",
+            "lost": "has fallen silent",
+            "ended": "has ended",
+        }
+        fate = f"failed: {entry['error']}" if "error" in entry else f"{fates[state]}."
+        nothing = " It has no kept output." if is_empty else ""
+        logger().info(f"{subject} {fate}{nothing}")
 
 
-def configure(read: Reader) -> None:
-    fitting = "text" if sys.stderr.isatty() else "json"
-    renderers: list[Processor] = [_as_text]
-    if read.default("LW_LOG_FORMAT", one_of("json", "text"), fitting) == "json":
-        renderers = [
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.JSONRenderer(),
-        ]
-    level = read.default("LW_LOG_LEVEL", _LEVELS, "info")
-    # A failure is logged as an error, and no level hides it.
-    level = {"warn": "warning", "critical": "error"}.get(level, level)
-    log_through_structlog()
-    structlog.configure(
-        processors=[structlog.processors.add_log_level, *renderers],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _STDERR)),
-    )
-    refused = refuse_misspelt(read)
-    for name, nearest in unknown_names(read.environ):
-        if name not in refused:
-            logger().warning(f"{name} is not a setting. Did you mean {nearest}?")
-
-
-def silence() -> None:
-    log_through_structlog()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("critical"))
-
-
-def _as_text(_logger: object, level: str, event: EventDict) -> str:
-    label = "" if level == "info" else f"{level}: "
-    message = event["event"]
-    return f"lw: {label}{message if isinstance(message, _Lines) else printable(message)}"
-
-
-class _Lines(str):
-    """A message whose line breaks are meant, and whose lines are printable."""
-
-
-def report_failure(failure: Failure) -> None:
-    lines = str(failure).split("\n") if failure.has_lines else [str(failure)]
-    shown = _Lines("\n".join(map(printable, lines)))
-    if not structlog.is_configured():  # a signal can come before the settings are read
-        configure(Reader(os.environ))
-    if isinstance(failure, InternalError):
-        logger().debug(_Lines(f"Traceback:\n{failure.frames}"))
-    logger().error(shown if len(lines) > 1 else lines[0], exit_code=failure.exit_code)
-    # The kubelet provides this file. Anywhere else it is absent, and is not created.
-    with contextlib.suppress(OSError):
-        descriptor = os.open(_TERMINATION_LOG, os.O_WRONLY | os.O_TRUNC)
-        with open(descriptor, "wb") as file:
-            file.write(shown.encode()[:_TERMINATION_BYTES])
+def _await_attempt(target: str, work: str, shard: int | None, stores: Stores) -> Logged:
+    """Waits while there is none, or while the journal knows of a later one than has a log."""
+    ledger, has_told = Ledger(stores), False
+    while True:
+        attempt = latest_attempt(ledger.read(target), work, shard, ledger.now())
+        is_about_to_begin = attempt and any(
+            row["work"] == attempt.name
+            and row["stage"] in ACTIVE_STAGES
+            and row["started"] > attempt.started
+            for row in Overview(stores).latest_attempts([target])
+        )
+        if attempt and not is_about_to_begin:
+            return attempt
+        if not has_told:
+            has_told = True
+            logger().info(f"waiting for a log of work {quoted(work)} on target {quoted(target)}")
+        time.sleep(_SECONDS_BETWEEN_LOOKS)

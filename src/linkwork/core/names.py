@@ -1,7 +1,10 @@
-"""The rules for the names of targets, works and versions."""
+"""The rules for the names of targets, works, shards and versions, and the hashes that make ids."""
 
 import fnmatch
+import hashlib
+import json
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 NAME_BYTES = 255
@@ -9,6 +12,7 @@ _WORK = re.compile(r"[0-9a-zA-Z][0-9a-zA-Z_-]{0,199}")
 _SHARD_SUFFIX = re.compile(r"-[0-9]+\Z")
 _VERSION = re.compile(r"[0-9a-zA-Z_.+-]+")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+Key = tuple[str, str]  # a target and a work
 
 
 def prefix_of(target: str, work: str, attempt: str) -> str:
@@ -65,3 +69,11 @@ def check_item(item: str) -> str:
 def wildcard(pattern: str) -> re.Pattern[str]:
     """`*` is the only character that does not mean itself."""
     return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
+
+
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def joint_hash(parts: Iterable[str]) -> str:
+    return hashlib.sha256(",".join(parts).encode()).hexdigest()

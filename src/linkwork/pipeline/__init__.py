@@ -1,1 +1,1 @@
-"""Definitions of works, and the planner and scheduler that bring them up to date."""
+"""The pipeline file, and the planner and scheduler that bring works up to date."""

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from linkwork.core.names import Key
 from linkwork.pipeline.runner import RunStatus
-from linkwork.results.answers import Key
 
 CANCELLED = "it was cancelled: its Job was deleted."
 _CANCELLATIONS_KEPT = 1000

@@ -10,21 +10,23 @@ from shlex import quote
 from linkwork.artifacts.catalog import Unmatched
 from linkwork.core.errors import BadData, NotReady
 from linkwork.core.log import logger
-from linkwork.core.model import Dependency, Gather
+from linkwork.core.names import Key
 from linkwork.core.text import quoted
+from linkwork.ledger.attempt_entries import committed_results, unfinished_force
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.definition import Definition
+from linkwork.model.document import Document
+from linkwork.model.wiring import Dependency, Gather
+from linkwork.model.work import Work
 from linkwork.pipeline.board import CANCELLED, Board, Sighting
-from linkwork.pipeline.definition import Definition, Pipeline
 from linkwork.pipeline.goal import Goal, Need
+from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import Run, RunStatus
-from linkwork.results.answers import Answers, Inquiry, Key
-from linkwork.results.currency import Currency, shortfall
-from linkwork.results.document import Document
-from linkwork.results.ledger import Ledger
-from linkwork.results.members import Survey, no_members
-from linkwork.results.traces import committed_results, unfinished_force
-from linkwork.results.work import Work
-from linkwork.step.dependencies import lacking_items, spelling_advice
-from linkwork.step.splitting import count_shards
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.dependencies import lacking_items, shortfall, spelling_advice
+from linkwork.resolve.gathers import Survey, no_members
+from linkwork.resolve.splits import count_shards
+from linkwork.resolve.walk import Answers, Inquiry
 
 
 class Planner:

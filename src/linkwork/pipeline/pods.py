@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 
 # The lists that merge entry by entry, and the field that tells their entries apart.
 IDENTIFIED_BY = {

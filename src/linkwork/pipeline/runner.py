@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from linkwork.core.errors import Failure
-from linkwork.core.model import Input, RunTag, short_hash
+from linkwork.core.names import Key, short_hash
 from linkwork.core.text import iso_time
-from linkwork.pipeline.definition import Definition
-from linkwork.results.answers import Key
-from linkwork.results.work import Work
+from linkwork.model.attempt import RunTag
+from linkwork.model.definition import Definition
+from linkwork.model.record import Input
+from linkwork.model.work import Work
 
 
 @dataclass(frozen=True)

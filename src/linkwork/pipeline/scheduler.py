@@ -10,14 +10,13 @@ from dataclasses import replace
 from typing import Protocol
 
 from linkwork.core.errors import BadData, Failure, NotReady, as_failure
+from linkwork.core.names import Key
+from linkwork.ledger.ledger import Ledger
 from linkwork.pipeline.board import Board, Sighting
-from linkwork.pipeline.definition import Pipeline
-from linkwork.pipeline.goal import Goal, Need, Request, is_stuck
+from linkwork.pipeline.goal import Goal, Need, Request, await_members, finish_member, is_stuck
+from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.planner import Planner
-from linkwork.pipeline.rounds import await_members, finish_member
 from linkwork.pipeline.runner import Contact, Event, NoRoom, Runner, RunStatus
-from linkwork.results.answers import Key
-from linkwork.results.ledger import Ledger
 
 _SECONDS_BEFORE_ASKING_AGAIN = 2.0
 

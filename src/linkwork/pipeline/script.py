@@ -1,7 +1,10 @@
-"""How the script of a `run` is started. Only the place where it runs knows which shells it has."""
+"""A work's command: how its script is started, and how it counts in the recipe."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from linkwork.core.names import short_hash
+from linkwork.model.wiring import Recipe, Wiring
 
 _SHELL = "/bin/sh"  # by its path, since `env` may set any PATH
 _NAME = "lw-script"
@@ -63,3 +66,34 @@ def script_in(command: Sequence[str]) -> str | None:
         case ["/bin/sh", "-c", _, "lw-script", script, *_]:
             return script
     return None
+
+
+def recipe_of(
+    *,
+    command: Sequence[str],
+    code: object,
+    env: Mapping[str, object],
+    image: str | None,
+    version: str,
+    wiring: Wiring,
+) -> Recipe:
+    """`code` is `Code.digest`, None, or any JSON that stands for the files that a program gets.
+
+    Results store these hashes, so a change to how they are made would rerun everything.
+    """
+    wired = {
+        "depends": sorted(
+            (each.work, each.version, each.target, sorted(each.items))
+            for each in wiring.dependencies
+        ),
+        "outputs": sorted(wiring.outputs),
+        "shards": wiring.shards,
+        "split": wiring.split,
+        "gather": sorted((each.work, each.pattern, sorted(each.items)) for each in wiring.gathers),
+        "matrix": wiring.matrix and wiring.matrix.axes,
+    }
+    if (script := script_in(command)) is not None:
+        command = ("/bin/sh", "-ec", script)  # how a script counts, whichever shell runs it
+    parts = {"run": command, "code": code, "env": dict(env), "image": image, "version": version}
+    parts["wiring"] = {name: value for name, value in wired.items() if value}
+    return {name: short_hash(part) for name, part in parts.items()}

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Protocol
 
 from linkwork.core.errors import NotReady, Signalled
+from linkwork.core.names import Key
 from linkwork.core.text import listing
+from linkwork.ledger.ledger import Ledger
 from linkwork.pipeline.board import Board, Sighting
-from linkwork.pipeline.definition import Pipeline
 from linkwork.pipeline.goal import Goal, Need
+from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import NoRoom, Runner, RunStatus
 from linkwork.pipeline.scheduler import Scheduler
-from linkwork.results.answers import Key
-from linkwork.results.ledger import Ledger
 
 
 class Listener(Protocol):

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from linkwork.core.errors import Failure
+from linkwork.core.names import Key
 from linkwork.pipeline.board import Board, Sighting
 from linkwork.pipeline.goal import Goal
 from linkwork.pipeline.runner import RunStatus
-from linkwork.results.answers import Key
 
 
 @dataclass

@@ -1,13 +1,18 @@
-"""A value that takes a walk over all targets, which in a large store no request can wait for."""
+"""What takes a walk over all targets, which in a large store no request can wait for."""
 
 import copy
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 from linkwork.core.errors import Failure, as_failure
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.definition import Expectation
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.gathers import Survey
 
 T = TypeVar("T")
 _SECONDS_A_CALLER_WAITS = 0.3
@@ -65,3 +70,36 @@ class Background(Generic[T]):
         else:
             self._last = Reading(value, self._began, time.monotonic() - self._began)
             self._failure = None
+
+
+class StillSurveying(Exception):
+    pass
+
+
+class SharedSurveys:
+    """Good for one state of the pipeline."""
+
+    def __init__(self, ledger: Ledger, expectations: dict[str, Expectation]) -> None:
+        self.ledger, self.expectations = ledger, expectations
+        self._surveys: dict[tuple[str, str], Background[Survey]] = {}
+
+    def of(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        fresh = Background(partial(self._take, work, pattern, sources))
+        reading = self._surveys.setdefault((work, pattern), fresh).read()
+        if reading is None:
+            raise StillSurveying
+        return reading.value
+
+    def _take(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        return Currency(self.ledger, self.expectations).survey(work, pattern, sources)
+
+
+class PromptCurrency(Currency):
+    """Raises StillSurveying where the answer depends on members that are yet to be looked at."""
+
+    def __init__(self, shared: SharedSurveys) -> None:
+        super().__init__(shared.ledger, shared.expectations, is_scan=True)
+        self._shared = shared
+
+    def _survey(self, name: str, pattern: str, sources: tuple[str, ...]) -> Survey:
+        return self._shared.of(name, pattern, sources)

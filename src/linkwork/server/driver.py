@@ -7,18 +7,17 @@ import threading
 import time
 from dataclasses import replace
 
-from linkwork.api.engine import Engine
 from linkwork.core.errors import Failure, NotReady, Unavailable, as_failure
 from linkwork.core.log import logger
-from linkwork.core.model import short_hash
+from linkwork.core.names import Key, short_hash
 from linkwork.core.text import listing, quoted
+from linkwork.ledger.ledger import Ledger
+from linkwork.ledger.requests import OpenRequests
+from linkwork.operations.engine import Engine
 from linkwork.pipeline.board import Board, Sighting
 from linkwork.pipeline.goal import Goal, Need, Request
 from linkwork.pipeline.runner import NoRoom, RunStatus
 from linkwork.pipeline.scheduler import Scheduler
-from linkwork.results.answers import Key
-from linkwork.results.ledger import Ledger
-from linkwork.results.requests import OpenRequests
 from linkwork.server.activity import Activity
 from linkwork.server.metrics import Metrics
 from linkwork.server.pipeline_source import PipelineSource

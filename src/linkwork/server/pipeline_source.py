@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from linkwork.core.errors import Failure
-from linkwork.pipeline.definition import Pipeline
-from linkwork.results.expectation import Expectation
+from linkwork.model.definition import Expectation
+from linkwork.pipeline.graph import Pipeline
 
 _SECONDS_KEPT = 2
 _SECONDS_A_VIEW_WAITS = 2

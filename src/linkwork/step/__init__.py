@@ -1,1 +1,1 @@
-"""The three stages of a step, and the files that join them."""
+"""One step: the stages before and after the program, and the files that join them."""

@@ -14,25 +14,26 @@ from datetime import datetime
 from pathlib import Path
 
 from linkwork.artifacts.download import Delivery, download
+from linkwork.artifacts.loading import load_result
+from linkwork.artifacts.local_file import Source
 from linkwork.artifacts.outputs import Outputs
-from linkwork.artifacts.removal import remove_tree
 from linkwork.artifacts.scan import scan_directory
-from linkwork.artifacts.source import Source
+from linkwork.artifacts.temporary import remove_tree
 from linkwork.artifacts.upload import upload
 from linkwork.core.errors import BadData, Failure, as_failure
 from linkwork.core.log import logger
-from linkwork.core.model import Attempt, Input, Variables, short_hash
-from linkwork.core.names import prefix_of
+from linkwork.core.names import prefix_of, short_hash
 from linkwork.core.progress import Progress
 from linkwork.core.text import duration_text, size_text
-from linkwork.results.contents import load_result
-from linkwork.results.document import Document
-from linkwork.results.ledger import Ledger
-from linkwork.results.traces import SECONDS_BETWEEN_RENEWALS, Trace, resumable
-from linkwork.results.work import Result, Stored
-from linkwork.step.workspace import make_directory
+from linkwork.ledger.attempt_entries import SECONDS_BETWEEN_RENEWALS, Trace, resumable
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.attempt import Attempt
+from linkwork.model.document import Document
+from linkwork.model.record import Fields, Input, Result, Stored
+from linkwork.model.wiring import Variables
+from linkwork.step.directories import make_directory
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import Change, Fields
+from linkwork.stores.ports import Change
 
 CHECKPOINT_DIRECTORY = ".lw-checkpoint"  # in LW_OUTDIR, which every sidecar can already read
 RESUMING = "resuming from a checkpoint"

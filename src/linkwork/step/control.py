@@ -19,10 +19,11 @@ from pathlib import Path
 
 from linkwork.artifacts.untrusted import open_regular, read_small
 from linkwork.core.errors import BadConfig, Failure
-from linkwork.core.model import Usage, Variables
 from linkwork.core.text import duration_text, quoted, size_text
-from linkwork.step.ending import Ending, Reason
-from linkwork.step.workspace import make_directory, write_whole
+from linkwork.model.attempt import Usage
+from linkwork.model.wiring import Variables
+from linkwork.step.directories import make_directory, write_whole
+from linkwork.step.supervision.ending import Ending, Reason
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.5

@@ -8,15 +8,16 @@ from typing import Protocol
 from linkwork.artifacts.reach import Reach
 from linkwork.artifacts.temporary import rescue, temporary_directory
 from linkwork.core.errors import Signalled, Stopped, as_failure
-from linkwork.core.model import Variables
 from linkwork.core.progress import Progress
-from linkwork.core.settings.step import StepSettings
 from linkwork.core.text import quoted
-from linkwork.results.journal import Journal
-from linkwork.step.ending import Ending
-from linkwork.step.keeper import Keeper, carry_on_through_sigterm
-from linkwork.step.stages import begin, publish_outputs
-from linkwork.step.workspace import Workspace
+from linkwork.ledger.journal import Journal
+from linkwork.model.attempt import StepSettings
+from linkwork.model.wiring import Variables
+from linkwork.step.directories import Workspace
+from linkwork.step.prepare import begin
+from linkwork.step.publish import publish_outputs
+from linkwork.step.recorder import Keeper, carry_on_through_sigterm
+from linkwork.step.supervision.ending import Ending
 from linkwork.stores.connect import Stores
 
 

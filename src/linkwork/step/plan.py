@@ -6,9 +6,11 @@ from datetime import datetime
 from pathlib import Path
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import Attempt, Input, RunTag, Shard, Usage, Variables
 from linkwork.core.text import iso_time, quoted
-from linkwork.step.workspace import write_whole
+from linkwork.model.attempt import Attempt, RunTag, Shard, Usage
+from linkwork.model.record import Input
+from linkwork.model.wiring import Variables
+from linkwork.step.directories import write_whole
 
 PLAN_FILE = "plan.json"
 

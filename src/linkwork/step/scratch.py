@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 from linkwork.artifacts.manifest import is_safe_path
-from linkwork.artifacts.removal import remove_tree
+from linkwork.artifacts.temporary import remove_tree
 from linkwork.artifacts.untrusted import open_regular
 from linkwork.core.errors import BadConfig, BadData
 from linkwork.core.text import listing
-from linkwork.step.workspace import Workspace, make_directory
+from linkwork.step.directories import Workspace, make_directory
 
 _DIRECTORIES_SEARCHED = 200
 _ARTIFACTS = "$LW_OUTDIR/artifacts"

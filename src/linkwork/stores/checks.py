@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -13,23 +13,33 @@ from pathlib import Path
 from typing import Literal
 
 from linkwork.core.errors import BadConfig, Failure, MissingObject, as_failure
-from linkwork.core.findings import Finding
 from linkwork.core.settings.stores import Servers, StoreSettings
 from linkwork.core.text import duration_text, quoted
 from linkwork.stores.connect import connect
-from linkwork.stores.mongo import MongoDocuments, MongoJournal
-from linkwork.stores.mongo_connection import MongoConnection
+from linkwork.stores.mongo.connection import MongoConnection
+from linkwork.stores.mongo.documents import MongoDocuments, MongoJournal
 from linkwork.stores.retry import Retry
-from linkwork.stores.s3 import S3Objects
-from linkwork.stores.s3_http import body_of
-from linkwork.stores.s3_refusals import Denied
+from linkwork.stores.s3.http import body_of
+from linkwork.stores.s3.objects import S3Objects
+from linkwork.stores.s3.refusals import Denied
 
 Role = Literal["step", "gc"]
-Checking = Generator[Finding, None, bool]
 
 PATIENCE_SECONDS = 3.0
 _NOTICEABLE_SKEW_SECONDS = 60
 _MOST_SKEW_SECONDS = 900  # S3 refuses a signature beyond it
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What `lw doctor` found about one thing."""
+
+    subject: str
+    state: Literal["ok", "warning", "failed"]
+    text: str
+
+
+Checking = Generator[Finding, None, bool]
 
 
 def store_checks(settings: StoreSettings, roles: set[Role]) -> Iterator[Finding]:

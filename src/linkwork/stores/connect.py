@@ -43,16 +43,16 @@ def connect(settings: StoreSettings, *, frees_space: bool = False) -> Stores:
     closed, closing = threading.Event(), ExitStack()
     # Imported here, so that each kind of store pays only for its own libraries.
     if isinstance(place, Path):
-        from linkwork.stores.local import LocalDatabase, LocalDocuments, LocalJournal
-        from linkwork.stores.local_objects import LocalObjects
+        from linkwork.stores.embedded.documents import LocalDatabase, LocalDocuments, LocalJournal
+        from linkwork.stores.embedded.objects import LocalObjects
 
         database = LocalDatabase(place, timeout, frees_space=frees_space)
         documents, objects = LocalDocuments(database), LocalObjects(place)
         journal = LocalJournal(database) if settings.journal else None
     else:
-        from linkwork.stores.mongo import MongoDocuments, MongoJournal
-        from linkwork.stores.mongo_connection import MongoConnection
-        from linkwork.stores.s3 import S3Objects
+        from linkwork.stores.mongo.connection import MongoConnection
+        from linkwork.stores.mongo.documents import MongoDocuments, MongoJournal
+        from linkwork.stores.s3.objects import S3Objects
 
         connection = MongoConnection(place.mongo, timeout)
         closing.callback(connection.database.client.close)
@@ -80,7 +80,7 @@ def _linked_bucket(settings: StoreSettings, bucket: str) -> LinkedBucket:
             f"s3://{bucket} is out of reach: {settings.links} To keep using the embedded store "
             "with these, also set LW_LOCAL."
         )
-    from linkwork.stores.s3 import S3Objects
+    from linkwork.stores.s3.objects import S3Objects
 
     s3 = replace(settings.links, bucket=bucket, is_linked=True)
     return S3Objects(s3, settings.request_timeout)

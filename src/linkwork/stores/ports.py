@@ -6,9 +6,10 @@ Each call is one try. It raises Transient if another try may succeed, and a Fail
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
-Fields = dict[str, Any]
+from linkwork.model.record import Fields
+
 ABSENT = object()
 
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from linkwork.core.text import listing, quoted, size_text
-from linkwork.pipeline.definition import Code
+from linkwork.model.definition import Code
 from linkwork.pipeline.file.sieve import WHY_HELD_BACK, Sieve, is_never_code
 
 if TYPE_CHECKING:

@@ -9,13 +9,15 @@ from pathlib import Path
 from linkwork.core.errors import BadConfig
 from linkwork.core.names import parse_version, parse_work
 from linkwork.core.text import printable, quoted
-from linkwork.core.variables import works_referred_to
-from linkwork.pipeline.definition import Code, Definition, Pipeline, Program, recipe_of
+from linkwork.model.definition import Code, Definition, Program
+from linkwork.model.wiring import works_referred_to
 from linkwork.pipeline.file.code import BadCode, pack_code, parse_code_path
 from linkwork.pipeline.file.nodes import Mistake, Value
 from linkwork.pipeline.file.program import apply_fields, read_command
 from linkwork.pipeline.file.syntax import MOST_BYTES, compose
 from linkwork.pipeline.file.wiring import read_wiring
+from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.script import recipe_of
 
 FILE_KEYS = ("works", "defaults")
 DEFAULT_KEYS = ("image", "code", "env", "secrets", "timeout", "retries", "resources", "pod")

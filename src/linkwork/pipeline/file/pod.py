@@ -7,7 +7,7 @@ from typing import Any
 from yaml.constructor import SafeConstructor
 
 from linkwork.core.text import quoted
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.pipeline.file.nodes import YAML_TAG, Value
 from linkwork.pipeline.pods import IDENTIFIED_BY
 

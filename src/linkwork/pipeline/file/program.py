@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from linkwork.core.quantities import amount_of
 from linkwork.core.settings.reader import integer, matching, parse_duration
 from linkwork.core.text import quoted, size_text
-from linkwork.core.variables import parse_variable_name
-from linkwork.pipeline.definition import Program
+from linkwork.model.definition import Program
+from linkwork.model.wiring import parse_variable_name
 from linkwork.pipeline.file.nodes import Value
 from linkwork.pipeline.file.pod import read_pod
 from linkwork.pipeline.pods import merge_pods
-from linkwork.pipeline.quantities import amount_of
 from linkwork.pipeline.script import command_of, misleading_line
 
 MOST_RETRIES = 100

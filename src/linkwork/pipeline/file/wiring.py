@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping
 
-from linkwork.core.model import Dependency, Gather
 from linkwork.core.names import check_item, parse_target, parse_work
 from linkwork.core.settings.reader import integer
-from linkwork.core.settings.wiring import (
-    AUTO,
+from linkwork.core.text import quoted
+from linkwork.model.definition import ALL_OUTPUTS, Program
+from linkwork.model.wiring import (
+    MOST_SHARDS,
+    REFERENCE,
+    Dependency,
+    Gather,
+    Matrix,
     Wiring,
     check_gathers,
     parse_gather,
-    parse_outputs,
     with_works_referred_to,
 )
-from linkwork.core.text import quoted
-from linkwork.core.variables import MOST_SHARDS, REFERENCE, Matrix
-from linkwork.pipeline.definition import ALL_OUTPUTS, Program
 from linkwork.pipeline.file.nodes import Value
 from linkwork.pipeline.file.program import variable_name
+from linkwork.step.wiring import AUTO, parse_outputs
 
 
 def read_wiring(work: Value, fields: Mapping[str, Value], program: Program) -> Wiring:

@@ -6,9 +6,7 @@ from difflib import get_close_matches
 
 from linkwork.core.errors import BadConfig
 from linkwork.core.settings.reader import Reader, is_near_miss
-from linkwork.core.settings.step import read_program_settings, read_step_settings
-from linkwork.core.settings.wiring import is_auto, read_wiring
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.documents import is_text
 from linkwork.runners.kubernetes.inject import (
     ANNOTATION_OF,
@@ -18,6 +16,8 @@ from linkwork.runners.kubernetes.inject import (
     annotations_of,
     container_of,
 )
+from linkwork.step.settings import read_program_settings, read_step_settings
+from linkwork.step.wiring import is_auto, read_wiring
 
 _OF_OTHER_COMMANDS = ("rerun", "rendered", "not-in-recipe", "code", "run")
 _KNOWN = [

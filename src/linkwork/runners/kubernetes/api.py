@@ -15,7 +15,7 @@ from lightkube.core.exceptions import ConfigError
 
 from linkwork.core.errors import BadConfig, Transient
 from linkwork.core.text import quoted
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.pipeline.runner import NoRoom
 from linkwork.runners.kubernetes.connection import Connection
 from linkwork.runners.kubernetes.kubeconfig import current_context

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from linkwork.core.errors import BadConfig, Failure, Unavailable
-from linkwork.core.findings import Finding
-from linkwork.core.settings.fit import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_FIT, Fit
 from linkwork.core.settings.reader import Reader, misspelt_names, unknown_names
 from linkwork.core.settings.stores import read_store_settings
 from linkwork.runners.kubernetes.api import Api, Forbidden
 from linkwork.runners.kubernetes.quotas import quota_findings
+from linkwork.stores.checks import Finding
 
 _NAME = "linkwork"
 # The rules of k8s/role, and what is lost without each. A test keeps them equal.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from linkwork.core.errors import BadConfig, Failure
-from linkwork.pipeline.definition import Code, Resource
+from linkwork.model.definition import Code, Resource
 from linkwork.pipeline.runner import RunStatus
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.render import code_map

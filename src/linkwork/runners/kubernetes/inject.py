@@ -4,10 +4,10 @@ import copy
 from typing import Any
 
 from linkwork.core.errors import BadConfig, Failure
-from linkwork.core.settings.fit import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_FIT, Fit
 from linkwork.core.settings.reader import parse_list
 from linkwork.core.text import listing, quoted
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 
 MAIN, PREPARE, PUBLISH = "main", "lw-prepare", "lw-publish"
 WRAPPER = "/lw/control/lw-wrap"

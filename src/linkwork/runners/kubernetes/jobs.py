@@ -7,12 +7,12 @@ import re
 from datetime import datetime
 from typing import Literal
 
-from linkwork.core.settings.step import run_setting
+from linkwork.core.names import Key
 from linkwork.core.text import iso_time
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.pipeline.runner import Run, RunStatus
-from linkwork.results.answers import Key
 from linkwork.runners.kubernetes.inject import name_secrets
+from linkwork.step.settings import run_setting
 
 SELECTOR = "linkwork/run"
 _KEPT_SECONDS = 86400

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from linkwork.core.errors import BadConfig, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.names import wildcard
-from linkwork.core.settings.fit import Fit
+from linkwork.core.settings.namespace import Fit
 from linkwork.core.text import listing, quoted
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.annotations import (
     check_spelling,
     check_types,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from linkwork.core.text import printable, with_output
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.inject import MAIN, program_of
 
 JOB_UID = "batch.kubernetes.io/controller-uid"

@@ -5,11 +5,11 @@ from decimal import Decimal
 
 from lightkube.utils.quantity import parse_quantity
 
-from linkwork.core.findings import Finding
-from linkwork.core.settings.fit import Fit
+from linkwork.core.settings.namespace import Fit
 from linkwork.core.text import quoted
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.inject import own_resources
+from linkwork.stores.checks import Finding
 
 _CPU_CURE = "Set LW_CPU_LIMIT to fit, and with Kustomize add the component k8s/cpu-limit"
 _OTHER_CURE = "Have that changed, or patch the resources of lw-prepare and lw-publish"

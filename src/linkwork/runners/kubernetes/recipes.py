@@ -11,10 +11,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import short_hash
-from linkwork.core.names import wildcard
+from linkwork.core.names import short_hash, wildcard
 from linkwork.core.settings.reader import Reader, parse_duration, parse_list
-from linkwork.pipeline.definition import Program, Resource
+from linkwork.model.definition import Program, Resource
 from linkwork.runners.kubernetes.inject import WRAPPER, annotations_of, program_of
 
 EXEMPTIONS_ANNOTATION = "linkwork/not-in-recipe"

@@ -10,11 +10,12 @@ from decimal import Decimal
 import yaml
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import short_hash
-from linkwork.core.settings.fit import NO_FIT, Fit
-from linkwork.core.settings.wiring import Wiring
+from linkwork.core.names import short_hash
+from linkwork.core.settings.namespace import NO_FIT, Fit
 from linkwork.core.text import listing, quoted
-from linkwork.pipeline.definition import Code, Definition, Pipeline, Program, Resource
+from linkwork.model.definition import Code, Definition, Program, Resource
+from linkwork.model.wiring import Wiring
+from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.pods import merge_pods
 from linkwork.runners.kubernetes.inject import (
     ANNOTATION_OF,
@@ -40,6 +41,7 @@ from linkwork.runners.kubernetes.recipes import (
     exemptions_for,
     ingredients_of,
 )
+from linkwork.step.wiring import settings_for
 
 _ARCHIVE = "code.tar.gz"
 _RENDERED = {"linkwork/rendered": "true"}
@@ -207,7 +209,7 @@ def _pod_template(definition: Definition, code_map: str | None, fit: Fit) -> Res
 
 def _annotations(definition: Definition) -> dict[str, str]:
     settings = {"LW_WORK_NAME": definition.work, "LW_WORK_VERSION": definition.version}
-    settings |= definition.wiring.settings() | {"LW_PASS_ENV": "*", "LW_KEEP_LOGS": "true"}
+    settings |= settings_for(definition.wiring) | {"LW_PASS_ENV": "*", "LW_KEEP_LOGS": "true"}
     program = _program_of(definition)
     for name, seconds in (("LW_TIMEOUT", program.timeout), ("LW_CHECKPOINT", program.checkpoint)):
         if seconds:

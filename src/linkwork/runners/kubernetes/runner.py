@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from linkwork.core.errors import Failure
-from linkwork.core.settings.fit import NO_FIT, Fit
-from linkwork.pipeline.definition import Definition, Pipeline, Program, Resource
+from linkwork.core.names import Key
+from linkwork.core.settings.namespace import NO_FIT, Fit
+from linkwork.model.definition import Definition, Program, Resource
+from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import Event, NoRoom, Run, RunStatus
-from linkwork.results.answers import Key
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.code import CodeMaps, code_map_name
 from linkwork.runners.kubernetes.jobs import SELECTOR, job_of, status_of

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.model import Recipe
 from linkwork.core.names import parse_version, parse_work
 from linkwork.core.settings.reader import Reader
-from linkwork.core.settings.wiring import Wiring, read_wiring
 from linkwork.core.text import quoted
-from linkwork.pipeline.definition import Definition, Pipeline, Resource, recipe_of
+from linkwork.model.definition import Definition, Resource
+from linkwork.model.wiring import Recipe, Wiring
+from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.annotations import check_spelling
 from linkwork.runners.kubernetes.inject import (
     ANNOTATION_OF,
@@ -20,6 +21,7 @@ from linkwork.runners.kubernetes.inject import (
     container_of,
 )
 from linkwork.runners.kubernetes.recipes import ingredients_of
+from linkwork.step.wiring import read_wiring
 
 TEMPLATE_SELECTOR = "linkwork/template=true"
 

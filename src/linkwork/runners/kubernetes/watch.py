@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from linkwork.core.errors import Failure, Transient, as_failure
 from linkwork.core.text import printable
-from linkwork.pipeline.definition import Resource
+from linkwork.model.definition import Resource
 from linkwork.pipeline.runner import Contact, Event, RunStatus
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.jobs import SELECTOR, failure_of, status_of

@@ -13,11 +13,11 @@ from linkwork.artifacts.untrusted import read_small
 from linkwork.core.errors import BadConfig
 from linkwork.core.log import logger
 from linkwork.core.text import printable, quoted
-from linkwork.pipeline.definition import Program
+from linkwork.model.definition import Program
 from linkwork.pipeline.script import script_in
 from linkwork.runners.kubernetes.recipes import TMPDIR
 from linkwork.runners.kubernetes.render import runs_as_root
-from linkwork.step.workspace import write_whole
+from linkwork.step.directories import write_whole
 
 _AWAITING = ("/bin/sh", "/lw/control/leftovers.sh")
 

@@ -8,13 +8,12 @@ from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
-from linkwork.artifacts.removal import remove_tree
-from linkwork.artifacts.temporary import full_tmpdir, is_full
+from linkwork.artifacts.temporary import full_tmpdir, is_full, remove_tree
 from linkwork.core.errors import Stopped
-from linkwork.core.model import Usage, Variables
-from linkwork.core.settings.step import ProgramSettings, StepSettings
 from linkwork.core.text import quoted, with_output
-from linkwork.pipeline.definition import Program
+from linkwork.model.attempt import StepSettings, Usage
+from linkwork.model.definition import Program
+from linkwork.model.wiring import Variables
 from linkwork.pipeline.script import script_in
 from linkwork.runners.local.docker import (
     awaiting_leftovers,
@@ -23,11 +22,12 @@ from linkwork.runners.local.docker import (
     remove_container,
 )
 from linkwork.step.checkpoints import share_checkpoint
-from linkwork.step.ending import Ending, Reason
-from linkwork.step.log_files import Segments, capturing
+from linkwork.step.directories import Workspace, make_directory
+from linkwork.step.logs.capture import Segments, capturing
 from linkwork.step.scratch import beside_outputs, check_outputs_are_in_place, lay_out_scratch
-from linkwork.step.supervisor import program_environment, supervise
-from linkwork.step.workspace import Workspace, make_directory
+from linkwork.step.settings import ProgramSettings
+from linkwork.step.supervision.ending import Ending, Reason
+from linkwork.step.supervision.supervisor import program_environment, supervise
 
 # What it takes to find programs and libraries. Any other variable could change a result unseen.
 _FROM_THE_CALLER = (

@@ -1,7 +1,7 @@
 # sh leftovers.sh SECONDS PROGRAM [ARGS]...: runs a program in a container under --docker.
 #
 # Docker kills all else in a container when its first program ends. So this one stays for as long
-# as what the program has left running is at work, by the rules of src/linkwork/step/leftovers.py.
+# as what the program has left running is at work, by the rules of step/supervision/leftovers.py.
 # If that takes more than SECONDS, it writes the process's name to /lw/control/left-running.
 
 # Docker's init sends each signal to the whole group, so the program gets its own.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from linkwork.core.text import counted, size_text
-from linkwork.pipeline.definition import Program
+from linkwork.model.definition import Program
 
 _SMALLEST_SHARE = 100  # of a core's 1,000, so that a core has at most ten workers
 _LIST_CARDS = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from multiprocessing import Pipe
 
-from linkwork.artifacts.removal import remove_tree
-from linkwork.artifacts.temporary import abandoned, temporary_root
+from linkwork.artifacts.temporary import abandoned, remove_tree, temporary_root
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.runners.local.docker import remove_container
 from linkwork.runners.local.machine import Grant, Machine
 from linkwork.runners.local.task import STEP_PREFIX, Briefing, News, Report, Task
-from linkwork.step.guardian import Guardian
+from linkwork.step.supervision.guardian import Guardian
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,18 @@ from pathlib import Path
 from linkwork.artifacts.temporary import temporary_root
 from linkwork.core.errors import BadConfig
 from linkwork.core.log import logger
-from linkwork.core.model import Shard, short_hash
-from linkwork.core.settings.step import StepSettings
+from linkwork.core.names import Key, short_hash
 from linkwork.core.settings.stores import StoreSettings
 from linkwork.core.text import quoted
-from linkwork.pipeline.definition import Definition, Program
+from linkwork.model.attempt import Shard, StepSettings
+from linkwork.model.definition import Definition, Program
 from linkwork.pipeline.runner import Event, Run, RunStatus
-from linkwork.results.answers import Key
 from linkwork.runners.local.docker import fetch_images
 from linkwork.runners.local.machine import Machine
 from linkwork.runners.local.pool import Assignment, Pool, clear_up_after_killed_workers
 from linkwork.runners.local.task import Briefing, News, Report, Task
-from linkwork.step.meter import memory_here
-from linkwork.stores.local import make_store_directory
+from linkwork.step.supervision.meter import memory_here
+from linkwork.stores.embedded.documents import make_store_directory
 
 _SECONDS_AN_END_IS_KEPT = 86400  # as long as a finished Job
 _TAKEN = "another `lw submit` or `lw serve` is making it"

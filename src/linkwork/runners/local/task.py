@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from linkwork.core.settings.step import StepSettings
 from linkwork.core.settings.stores import StoreSettings
-from linkwork.pipeline.definition import Program
+from linkwork.model.attempt import StepSettings
+from linkwork.model.definition import Program
 
 STEP_PREFIX = "lw-step-"
 

@@ -20,15 +20,15 @@ from structlog.typing import EventDict
 from linkwork.artifacts.temporary import temporary_directory
 from linkwork.core.errors import InternalError, Signalled, as_failure
 from linkwork.core.log import log_through_structlog, logger
-from linkwork.core.model import short_hash
+from linkwork.core.names import short_hash
 from linkwork.core.progress import Progress
-from linkwork.core.settings.step import StepSettings
 from linkwork.core.text import printable
+from linkwork.model.attempt import StepSettings
 from linkwork.runners.local.execution import Execution, ProgramFailed
 from linkwork.runners.local.task import Briefing, News, Report, Task
 from linkwork.step.checkpoints import RESUMING
-from linkwork.step.ending import Reason
 from linkwork.step.in_process import perform_step
+from linkwork.step.supervision.ending import Reason
 from linkwork.stores.connect import connect
 
 _PR_SET_PDEATHSIG = 1

@@ -1,0 +1,88 @@
+"""What every command begins with: its logging, settings and stores."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from linkwork.cli.common.console import configure
+from linkwork.core.errors import Failure, as_failure
+from linkwork.core.log import logger
+from linkwork.core.settings.reader import Reader
+from linkwork.core.text import quoted
+from linkwork.ledger.history import find_edition
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.document import Document
+from linkwork.model.work import Work
+from linkwork.operations.engine import (
+    Choice,
+    EngineSettings,
+    load_expectations,
+    read_engine_settings,
+    store_settings_here,
+)
+from linkwork.operations.get.files import explaining
+from linkwork.resolve.currency import Currency
+from linkwork.step.inputs import refuse_if_replaced
+from linkwork.stores.connect import Stores, connect
+
+
+@contextmanager
+def settings() -> Iterator[Reader]:
+    with Reader(os.environ) as read:
+        configure(read)
+        yield read
+
+
+def open_stores(*, frees_space: bool = False) -> Stores:
+    """For a command that needs no other settings."""
+    with settings() as read:
+        store_settings = store_settings_here(read)
+    return connect(store_settings, frees_space=frees_space)
+
+
+def open_for_judging(choice: Choice) -> tuple[EngineSettings, Stores]:
+    with settings() as read:
+        engine_settings = read_engine_settings(read, choice)
+    return engine_settings, connect(engine_settings.stores)
+
+
+def warn_if_stale(document: Document, work: str, chosen: EngineSettings, stores: Stores) -> None:
+    """It never fails, since the result can be read whatever keeps it from being judged."""
+    label, expectations = f"work {quoted(work)} on target {quoted(document.target)}", None
+    try:
+        expectations = load_expectations(chosen, stores)
+    except (Failure, OSError) as error:
+        logger().warning(f"the recipe of {label} was not checked: {as_failure(error)}")
+    currency = Currency(Ledger(stores), expectations, is_scan=True)
+    currency.documents.add(document)
+    try:
+        if reason := currency.why_out_of_date(document.target, work):
+            logger().warning(f"{label} is stale: {reason}")
+    except Failure as error:
+        logger().warning(f"cannot tell whether {label} is stale: {error}")
+
+
+@contextmanager
+def open_result(
+    target: str, name: str, attempt: str | None, choice: Choice | None
+) -> Iterator[tuple[Stores, Work]]:
+    """With a choice of definitions, it warns if the present result is stale."""
+    settings, stores = open_for_judging(choice) if choice else (None, open_stores())
+    ledger = Ledger(stores)
+    document = ledger.read_existing(target)
+    work = (
+        document.complete_work(name)
+        if attempt is None
+        else find_edition(document, name, attempt).work
+    )
+    if settings and attempt is None:
+        warn_if_stale(document, name, settings, stores)
+
+    def refuse_if_gone() -> None:
+        if attempt is None:
+            refuse_if_replaced([work], ledger)
+        else:
+            find_edition(ledger.read(target), name, attempt)
+
+    with explaining(target, name, refuse_if_gone):
+        yield stores, work

@@ -1,0 +1,137 @@
+"""What the user sees beside a command's output: log lines, progress, and the failure.
+
+Logs go to stderr: JSON lines, or readable text on a terminal.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from typing import TextIO, cast
+
+import click
+import structlog
+from structlog.typing import EventDict, Processor
+
+from linkwork.core.errors import Failure, InternalError
+from linkwork.core.log import log_through_structlog, logger
+from linkwork.core.progress import Progress
+from linkwork.core.settings.reader import Reader, one_of, refuse_misspelt, unknown_names
+from linkwork.core.text import duration_text, printable, size_text
+
+_LEVELS = one_of("debug", "info", "warn", "warning", "error", "critical")
+_TERMINATION_LOG = "/dev/termination-log"
+_TERMINATION_BYTES = 4096
+_ERASE_LINE = "\r\x1b[K"
+_SECONDS_BEFORE_A_BAR = 0.5
+_SECONDS_BETWEEN_LINES = 5
+
+
+class _Stderr:
+    """Writes log lines above a summary, which stays on the terminal's last line."""
+
+    def __init__(self) -> None:
+        self._summary, self._lock = "", threading.RLock()
+
+    def write(self, line: str) -> None:
+        with self._lock:
+            sys.stderr.write(f"{_ERASE_LINE}{line}{self._summary}" if self._summary else line)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+    def show_summary(self, summary: str) -> None:
+        """An empty one removes it."""
+        with self._lock:
+            if summary != self._summary and sys.stderr.isatty():
+                self._summary = summary
+                sys.stderr.write(_ERASE_LINE + summary)
+                self.flush()
+
+
+_STDERR = _Stderr()
+show_summary = _STDERR.show_summary
+
+
+def configure(read: Reader) -> None:
+    fitting = "text" if sys.stderr.isatty() else "json"
+    renderers: list[Processor] = [_as_text]
+    if read.default("LW_LOG_FORMAT", one_of("json", "text"), fitting) == "json":
+        renderers = [
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.JSONRenderer(),
+        ]
+    level = read.default("LW_LOG_LEVEL", _LEVELS, "info")
+    # A failure is logged as an error, and no level hides it.
+    level = {"warn": "warning", "critical": "error"}.get(level, level)
+    log_through_structlog()
+    structlog.configure(
+        processors=[structlog.processors.add_log_level, *renderers],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _STDERR)),
+    )
+    refused = refuse_misspelt(read)
+    for name, nearest in unknown_names(read.environ):
+        if name not in refused:
+            logger().warning(f"{name} is not a setting. Did you mean {nearest}?")
+
+
+def silence() -> None:
+    log_through_structlog()
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("critical"))
+
+
+def _as_text(_logger: object, level: str, event: EventDict) -> str:
+    label = "" if level == "info" else f"{level}: "
+    message = event["event"]
+    return f"lw: {label}{message if isinstance(message, _Lines) else printable(message)}"
+
+
+class _Lines(str):
+    """A message whose line breaks are meant, and whose lines are printable."""
+
+
+def report_failure(failure: Failure) -> None:
+    lines = str(failure).split("\n") if failure.has_lines else [str(failure)]
+    shown = _Lines("\n".join(map(printable, lines)))
+    if not structlog.is_configured():  # a signal can come before the settings are read
+        configure(Reader(os.environ))
+    if isinstance(failure, InternalError):
+        logger().debug(_Lines(f"Traceback:\n{failure.frames}"))
+    logger().error(shown if len(lines) > 1 else lines[0], exit_code=failure.exit_code)
+    # The kubelet provides this file. Anywhere else it is absent, and is not created.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(_TERMINATION_LOG, os.O_WRONLY | os.O_TRUNC)
+        with open(descriptor, "wb") as file:
+            file.write(shown.encode()[:_TERMINATION_BYTES])
+
+
+def shown_progress() -> Progress:
+    return Progress(_draw_bar if sys.stderr.isatty() else _log_lines)
+
+
+def _draw_bar(progress: Progress, activity: str, finished: threading.Event) -> None:
+    if finished.wait(_SECONDS_BEFORE_A_BAR):
+        return
+    label = f"{activity} {size_text(progress.total)}"
+    with click.progressbar(length=progress.total, label=label, file=sys.stderr) as bar:
+        while not finished.wait(0.1):
+            bar.update(progress.done - bar.pos)
+        bar.update(progress.done - bar.pos)
+
+
+def _log_lines(progress: Progress, activity: str, finished: threading.Event) -> None:
+    started = time.monotonic()
+    while not finished.wait(_SECONDS_BETWEEN_LINES):
+        done, total = progress.done, progress.total
+        rate = done / (time.monotonic() - started)
+        left = (total - done) / rate if rate else None
+        logger().info(
+            f"{activity}: {size_text(done)} of {size_text(total)}, {size_text(rate)}/s, "
+            f"{'unknown time' if left is None else duration_text(left)} left",
+            bytes_done=done,
+            bytes_total=total,
+            bytes_per_second=round(rate),
+            seconds_left=None if left is None else round(left),
+        )

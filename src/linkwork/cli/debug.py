@@ -1,0 +1,145 @@
+"""`lw debug`: a shell in the place of a work's program."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from linkwork.artifacts.catalog import Unmatched
+from linkwork.artifacts.temporary import temporary_directory
+from linkwork.cli.common import options
+from linkwork.cli.common.connect import settings
+from linkwork.cli.common.console import shown_progress
+from linkwork.core.errors import BadConfig, NotFound, Stopped
+from linkwork.core.log import logger
+from linkwork.core.text import counted, listing, quoted
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.attempt import RunTag, Shard, StepSettings
+from linkwork.model.definition import Definition, Program
+from linkwork.operations.engine import Choice, load_file, open_api, read_engine_settings
+from linkwork.pipeline.graph import Pipeline
+from linkwork.resolve.dependencies import check_dependencies, lacking_items
+from linkwork.resolve.splits import count_shards
+from linkwork.runners.kubernetes.recipes import program_in
+from linkwork.runners.local.docker import fetch_images
+from linkwork.runners.local.execution import Execution
+from linkwork.runners.local.machine import cards_here
+from linkwork.status.kept_logs import first_failed_shard
+from linkwork.step.directories import write_whole
+from linkwork.step.prepare import begin, rehearse
+from linkwork.step.supervision.ending import Reason
+from linkwork.stores.connect import Stores, connect
+
+
+@click.command()
+@click.argument("target", type=options.TARGET)
+@click.argument("work", type=options.WORK)
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.option("--shard", "index", type=options.SHARD_INDEX, metavar="I", help="Default: 0.")
+@click.option("--docker", is_flag=True, help="Open it in the work's image.")
+@options.file
+@options.namespace
+def debug(target: str, work: str, command: Sequence[str], index: int | None, **where: Any) -> None:
+    """
+    \b
+    Example:
+      lw debug song-42 mix
+      lw debug song-42 mix -- python -m pdb mix.py
+    """
+    choice = Choice(**where)
+    with settings() as read:
+        engine = read_engine_settings(read, choice)
+    stores, log = connect(engine.stores), logger()
+    pipeline = _load(engine.choice, stores)
+    pipeline.needed_for(work)
+    definition = pipeline.definitions[work]
+    body = definition.body
+    program = body if isinstance(body, Program) else program_in(body["spec"]["template"])
+    if choice.docker:
+        if not program.image:
+            raise BadConfig(f"work {quoted(work)} has no `image`, which --docker needs. Add one.")
+        fetch_images([program.image])
+    if absent := set(program.secrets) - os.environ.keys():
+        log.warning(f"these secrets are not exported, so the program lacks them: {listing(absent)}")
+    step = _step_of(target, definition, program, index, stores, in_image=choice.docker)
+
+    with temporary_directory("lw-debug-") as private:
+        execution = Execution(
+            step,
+            replace(program, timeout=None),
+            private,
+            dict(os.environ),
+            cards=cards_here(os.environ)[: program.gpus] if program.gpus else (),
+            kill_after=engine.kill_after,
+            uses_docker=choice.docker,
+        )
+        attempt = begin(step, stores)
+        plan = rehearse(step, attempt, execution.workspace, stores, shown_progress())
+        script = f"#!/bin/sh\nexec {shlex.join(program.command)}\n"
+        write_whole(execution.scratch.parent / "program", script.encode(), executable=True)
+        if not command:
+            command = ["/bin/sh" if choice.docker else os.environ.get("SHELL") or "/bin/sh"]
+            log.info(
+                f"this is what {quoted(attempt.work)} would get on {quoted(target)}. `../program` "
+                "runs it. Nothing is committed, and `exit` removes this directory."
+            )
+        ending = execution.supervise(command, plan.variables)
+    if ending.reason is Reason.NOT_STARTED:
+        raise Stopped(f"{quoted(command[0])}: {ending.cause}. Check its name.", ending.code)
+    sys.exit(ending.code)
+
+
+def _load(choice: Choice, stores: Stores) -> Pipeline:
+    if choice.file:
+        return load_file(choice.file)
+    api = open_api(choice.namespace, stores.retry)
+    from linkwork.runners.kubernetes.runner import load_templates
+
+    return load_templates(api)
+
+
+def _step_of(
+    target: str,
+    definition: Definition,
+    program: Program,
+    index: int | None,
+    stores: Stores,
+    *,
+    in_image: bool,
+) -> StepSettings:
+    step = StepSettings(
+        target,
+        definition.work,
+        definition.version,
+        definition.wiring,
+        run=RunTag("debug", definition.recipe, is_outside_image=not in_image),
+        is_from_file=isinstance(definition.body, Program),
+        checkpoint_interval=program.checkpoint,
+    )
+    count = _shard_count(step, stores)
+    if index is not None and index >= (count or 0):
+        has = counted(count, "shard") if count else "no shards"
+        raise NotFound(f"work {quoted(step.work)} has {has}. Check --shard.")
+    if count and index is None:
+        ledger = Ledger(stores)
+        failed = first_failed_shard(ledger.read(target), step.work, ledger.now())
+        index = failed if failed and failed < count else 0
+        logger().info(f"taking shard {index} of {count:,}. --shard names another.")
+    return replace(step, shard=Shard(index or 0, count) if count else None)
+
+
+def _shard_count(step: StepSettings, stores: Stores) -> int | None:
+    if not step.wiring.has_counted_shards:
+        return step.wiring.shards
+    ledger = Ledger(stores)
+    met = check_dependencies(step, ledger.read(step.target), ledger)
+    split = next(need for need in met if need.work.name == step.wiring.split)
+    try:
+        return count_shards(split.work, split.dependency.items, stores)
+    except Unmatched as error:
+        name = split.work.name
+        raise lacking_items(error, step.work, name, is_from_file=step.is_from_file) from None

@@ -1,0 +1,37 @@
+"""`lw inject`: makes steps of the labelled resources in a stream of YAML."""
+
+from functools import cache
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from linkwork.cli.common.connect import settings
+from linkwork.core.settings.namespace import read_fit
+from linkwork.operations.engine import needing_cluster_extra, own_image, read_image
+from linkwork.runners.kubernetes.labelled import Injector
+
+if TYPE_CHECKING:
+    from linkwork.runners.kubernetes.registry import Startup
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"), default="-")
+def inject(file: BinaryIO) -> None:
+    """Reads YAML or JSON from FILE or stdin, and prints YAML. All else passes through.
+
+    \b
+    Example:
+      lw inject job.yaml | kubectl apply -f -
+    """
+    with settings() as read:
+        image, fit = read_image(read), read_fit(read)
+    # Whole or not at all: whatever is printed may be applied.
+    stream = Injector(own_image(image), fit, _startup_of).stream(file.read())
+    click.echo(stream.encode(), nl=False)
+
+
+@cache
+def _startup_of(image: str, architecture: str | None) -> "Startup":
+    with needing_cluster_extra():
+        from linkwork.runners.kubernetes.registry import startup_of
+    return startup_of(image, architecture)

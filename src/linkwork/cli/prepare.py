@@ -1,0 +1,89 @@
+"""`lw prepare`: the init container."""
+
+import os
+from dataclasses import replace
+
+import click
+
+from linkwork.artifacts.temporary import remove_tree
+from linkwork.cli.common.connect import settings
+from linkwork.cli.common.console import shown_progress
+from linkwork.core.log import logger
+from linkwork.core.settings.stores import read_store_settings
+from linkwork.core.text import quoted
+from linkwork.ledger.journal import Journal
+from linkwork.step.checkpoints import share_checkpoint
+from linkwork.step.control import Control
+from linkwork.step.directories import Workspace, check_apart, make_directory
+from linkwork.step.logs.capture import LOG_DIRECTORY
+from linkwork.step.plan import PLAN_FILE, save_plan
+from linkwork.step.prepare import begin
+from linkwork.step.recorder import Keeper
+from linkwork.step.reused_directories import take_over
+from linkwork.step.scratch import beside_outputs, lay_out_scratch
+from linkwork.step.settings import (
+    parse_shared_path,
+    read_pod_settings,
+    read_program_settings,
+    read_scratch_settings,
+    read_step_settings,
+)
+from linkwork.stores.connect import connect
+
+
+@click.command()
+def prepare() -> None:
+    """
+    \b
+    Example:
+      LW_TARGET_ID=song LW_WORK_NAME=mix LW_WORK_VERSION=1 LW_DEPENDS_split='*.wav' \\
+        LW_INDIR=/lw/in LW_OUTDIR=/lw/out lw prepare
+    """
+    with settings() as read:
+        step, pod = read_step_settings(read), read_pod_settings(read)
+        read_program_settings(read)  # the wrapper's, but a mistake is cheaper to find here
+        workspace = Workspace(read.required("LW_INDIR", parse_shared_path), pod.outdir)
+        store_settings, pod_name = read_store_settings(read), read.optional("LW_POD_NAME", str)
+        scratch = read_scratch_settings(read)
+    stores = connect(store_settings)
+
+    os.umask(0o022)  # the other containers may run as other users
+    make_directory(pod.state_dir, "LW_STATE_DIR")
+    (pod.state_dir / PLAN_FILE).unlink(missing_ok=True)
+    control = Control(pod.control_dir)
+    control.install(pod.wrapper)
+    check_apart(workspace.indir, workspace.outdir)
+    take_over(workspace.indir, "LW_INDIR")
+    take_over(workspace.outdir, "LW_OUTDIR", for_any_user=True)
+    workspace.create(for_any_user=True)
+    given = beside_outputs(pod.outdir)
+    if scratch:
+        code = scratch.code.read_bytes() if scratch.code else None
+        given |= lay_out_scratch(scratch.directory, code, workspace, for_any_user=True)
+
+    attempt = begin(step, stores)
+    with (
+        Journal(
+            stores.journal, attempt, "preparing", shown_progress(), in_pod=True, pod=pod_name
+        ) as journal,
+        Keeper(attempt, journal, stores) as keeper,
+    ):
+        plan = replace(keeper.prepare(step, workspace), given=tuple(given))
+        save_plan(plan, pod.state_dir)
+        if plan.is_held:
+            control.skip_program()
+        if plan.variables:
+            control.pass_variables(plan.variables)
+        if plan.checkpoint:
+            share_checkpoint(pod.outdir)
+        if plan.keeps_logs:
+            remove_tree(pod.outdir / LOG_DIRECTORY)
+            make_directory(pod.outdir / LOG_DIRECTORY, "LW_OUTDIR", for_any_user=True)
+            control.keep_logs()
+        journal.hand_over(within=pod.start_timeout)
+    logger().info(
+        f"prepared work {quoted(attempt.work)} on target {quoted(attempt.target)}",
+        target=attempt.target,
+        work=attempt.work,
+        attempt=attempt.id,
+    )

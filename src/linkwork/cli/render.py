@@ -1,0 +1,34 @@
+"""`lw render`: prints a pipeline file as templates."""
+
+from pathlib import Path
+
+import click
+
+from linkwork.cli.common import options
+from linkwork.cli.common.connect import settings
+from linkwork.core.settings.namespace import read_fit
+from linkwork.operations.engine import (
+    PIPELINE_FILE,
+    load_file,
+    own_image,
+    read_image,
+    tell_what_code_holds_back,
+)
+from linkwork.runners.kubernetes.render import as_yaml
+from linkwork.runners.kubernetes.render import render as render_pipeline
+
+
+@click.command()
+@options.file
+def render(file: Path | None) -> None:
+    """
+    \b
+    Example:
+      lw render | kubectl apply --server-side -f -
+    """
+    with settings() as read:
+        image, fit = read_image(read), read_fit(read)
+    pipeline = load_file(file or PIPELINE_FILE)
+    tell_what_code_holds_back(pipeline)
+    resources = render_pipeline(pipeline, own_image(image), fit)
+    click.echo(as_yaml(resources), nl=False)

@@ -1,0 +1,252 @@
+"""`lw status`: one target as a table, JSON or a graph, or a list of targets."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from shlex import join, quote
+from typing import Any
+
+import click
+
+from linkwork.cli.common import options
+from linkwork.cli.common.connect import open_for_judging
+from linkwork.cli.common.tables import age, table
+from linkwork.core.errors import BadConfig, Signalled
+from linkwork.core.log import logger
+from linkwork.core.text import counted, duration_text, listing, printable, size_text, with_output
+from linkwork.model.record import Fields
+from linkwork.operations.engine import Choice, load_expectations, pipeline_file_here
+from linkwork.resolve.definition_changes import label_of
+from linkwork.status.overview import Expectations, Overview, TargetStatus, WorkStatus
+from linkwork.status.table import HOW_TO_CHECK_RECIPES, is_recipe_unchecked
+
+PAGE_ROWS = 50
+_LOGS_SHOWN = 3
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+@click.command()
+@click.argument("target", type=options.TARGET, required=False)
+@click.option("--json", is_flag=True, help="Print JSON.")
+@click.option("--graph", is_flag=True, help="Print TARGET's lineage as Mermaid.")
+@click.option("--watch", is_flag=True, help="Follow TARGET until Ctrl-C.")
+@click.option("--plain", is_flag=True, help="List the ids alone, and all of them.")
+@click.option("--missing", type=options.WORK, help="List targets where this is not complete.")
+@click.option("--failed", is_flag=True, help="List targets where a work's last attempt failed.")
+@click.option("--stale", is_flag=True, help="List targets where a result is out of date.")
+@click.option("--after", type=options.TARGET, help="List the targets after this one.")
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Default: 50 targets.")
+@options.judging
+def status(target: str | None, **flags: Any) -> None:
+    """With a pipeline file or a namespace, results are also held against their definitions.
+
+    \b
+    Example:
+      lw status song-42
+      lw status --missing mix --plain
+    """
+    choice = {name: flags.pop(name) for name in ("file", "namespace", "local", "docker")}
+    given = {name for name, value in flags.items() if value}
+    of_lists = {"plain", "missing", "failed", "stale", "after", "limit"}
+    fitting = {"graph", "watch"} if target else of_lists
+    for name in sorted(given - fitting - {"json"}):
+        raise click.UsageError(f"--{name} {'takes no' if target else 'needs a'} TARGET.")
+    form, *others = sorted(given & {"json", "graph", "plain"}) or ["table"]
+    if others:
+        raise click.UsageError(f"--{form} and --{others[0]} exclude each other.")
+
+    if target:
+        show_target(target, form, Choice(**choice), watch=flags["watch"])
+    else:
+        after, limit, missing = flags["after"] or "", flags["limit"], flags["missing"]
+        list_targets(
+            form,
+            after,
+            limit,
+            missing,
+            Choice(**choice),
+            failed=flags["failed"],
+            stale=flags["stale"],
+        )
+
+
+def _open(choice: Choice) -> tuple[Overview, Callable[[], Expectations]]:
+    engine_settings, stores = open_for_judging(choice)
+    return Overview(stores), partial(load_expectations, engine_settings, stores)
+
+
+def show_target(target: str, form: str, choice: Choice, *, watch: bool) -> None:
+    overview, load = _open(choice)
+    expectations = load()
+
+    def show(status: TargetStatus) -> None:
+        unchecked = [
+            each.name
+            for each in status.works
+            if each.work and not (each.problem or each.stale)
+            if is_recipe_unchecked(each.work, expectations)
+        ]
+        note = f"recipe of {listing(unchecked)} was not checked. {HOW_TO_CHECK_RECIPES}"
+        if unchecked and form != "table":
+            logger().warning(f"the {note}")
+        if form == "json":
+            _print_json(status, overview.every_attempt(status.document))
+        elif form == "graph":
+            click.echo(_as_mermaid(status))
+        else:
+            parts = [_as_table(status, unchecked), *([f"The {note}"] if unchecked else [])]
+            click.echo("\n\n".join([*parts, *_ends_of_logs(status, overview)]))
+
+    if not watch:
+        show(overview.target(target, expectations))
+        return
+    is_screen, shown = sys.stdout.isatty(), None
+    with suppress(Signalled):  # the way to leave
+        while True:
+            with suppress(BadConfig):  # while the file is half edited, its last state stands
+                expectations = load()
+            status = overview.target(target, expectations)
+            if is_screen or (status.as_json(), status.attempts) != shown:
+                click.clear()
+                show(status)
+                shown = status.as_json(), status.attempts
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def list_targets(
+    form: str,
+    after: str,
+    limit: int | None,
+    missing: str | None,
+    choice: Choice,
+    *,
+    failed: bool,
+    stale: bool,
+) -> None:
+    overview, load = _open(choice)
+    wanted = (limit or PAGE_ROWS) + 1  # the last one tells whether there are more
+    documents = overview.targets(
+        after,
+        wanted,
+        missing=missing,
+        failed=failed,
+        names_only=not stale,
+        keeps_logs=bool(choice.file or pipeline_file_here()),
+    )
+    listed: Iterator[tuple[str, list[str]]] = ((d.target, [*d.record_names]) for d in documents)
+    if stale:
+        if (expectations := load()) is None:
+            logger().warning(f"no recipe was checked. {HOW_TO_CHECK_RECIPES}")
+        listed = overview.stale_among(documents, expectations)
+    if form == "plain":
+        for target, _ in islice(listed, limit):
+            # Only what no valid id holds is escaped, so that each line can be fed back to lw.
+            click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda c: printable(c[0]), target))
+        return
+    page = list(islice(listed, limit or PAGE_ROWS))
+    last = page[-1][0] if next(listed, None) is not None else None
+    if form == "json":
+        targets = [{"id": target, "works": works} for target, works in page]
+        click.echo(json.dumps({"targets": targets, "next": last}))
+        return
+    click.echo(table(("TARGET", "WORKS"), [(target, listing(works)) for target, works in page]))
+    if last:
+        click.echo(f"There are more. Add --after {printable(quote(last))}", err=True)
+
+
+def _print_json(status: TargetStatus, attempts: Iterator[Fields]) -> None:
+    """Row by row, since a week's journal can be long."""
+    sys.stdout.write(json.dumps(status.as_json() | {"attempts": []}).removesuffix("]}"))
+    for number, row in enumerate(attempts):
+        sys.stdout.write(", " * (number > 0) + json.dumps(row))
+    click.echo("]}")
+
+
+def _as_table(status: TargetStatus, unchecked: Sequence[str]) -> str:
+    rows = [_work_row(each, is_unchecked=each.name in unchecked) for each in status.works]
+    rows += map(_attempt_row, status.notable_attempts)
+    return table(("WORK", "VERSION", "AGE", "SIZE", "STATE"), rows)
+
+
+def _work_row(status: WorkStatus, *, is_unchecked: bool) -> Sequence[str]:
+    work = status.work
+    if work is None:
+        return status.name, "-", "-", "-", f"unreadable: {status.problem}"
+    state = "current"
+    if status.problem:
+        state = f"incomplete: {status.problem}"
+    elif status.stale:
+        state = f"stale: {status.stale}"
+    else:
+        state += " (recipe not checked)" if is_unchecked else ""
+        state += ", pinned" if work.is_pinned else ""
+        state += f", in {counted(work.shard_count, 'shard')}" if work.shard_count else ""
+    if rerun := status.rerun:
+        state += f"; a rerun has {len(rerun.members):,} of its {counted(rerun.count, 'shard')}"
+    size = "-" if work.size is None else size_text(work.size)
+    took, peak = _usage_texts([result.record.get("usage") for result in work.results])
+    return status.name, work.newest.version or "-", age(work.updated) + took, size + peak, state
+
+
+def _usage_texts(usages: Sequence[object]) -> tuple[str, str]:
+    """Of the shard that took longest, and of the one that needed most."""
+
+    def most(name: str) -> float | None:
+        values = (usage.get(name) for usage in usages if isinstance(usage, dict))
+        return max((value for value in values if isinstance(value, int | float)), default=None)
+
+    seconds, peak = most("seconds"), most("peak_bytes")
+    return (
+        "" if seconds is None else f" (took {duration_text(seconds)})",
+        "" if peak is None else f" (peak memory {size_text(peak)})",
+    )
+
+
+def _attempt_row(row: Fields) -> Sequence[str]:
+    state = f"{row['stage']} on {row['pod']}"
+    if row["stage"] == "failed":
+        state += f" (exit {row['exit_code']}): {row['error']}"
+    elif row["stage"] == "lost":
+        state += f": silent for {age(row['heartbeat'])}"
+    elif row["stage"] == "unfinished":
+        state = f"began on {row['pod']}, and has not reported an end"
+    elif row.get("bytes_total"):
+        state += f": {size_text(row['bytes_done'])} of {size_text(row['bytes_total'])}"
+    took, peak = _usage_texts([row.get("usage")])
+    return row["work"], str(row["version"]), age(row["started"]) + took, "-" + peak, state
+
+
+def _ends_of_logs(status: TargetStatus, overview: Overview) -> Iterator[str]:
+    for row in status.failures[-_LOGS_SHOWN:]:
+        if end := overview.end_of_log(status.document, row["attempt"]):
+            work, shard = re.findall(r"(.*?)(?:-([0-9]+))?\Z", row["work"])[0]
+            target = status.document.target
+            options = [*(["--shard", shard] if shard else []), *(["--"] * target.startswith("-"))]
+            command = join(["lw", "logs", *options, target, work])
+            heading = f"The end of the log of {row['work']} (all of it: {command}):"
+            yield with_output(heading, end.decode(errors="replace"))
+
+
+def _as_mermaid(status: TargetStatus) -> str:
+    labels, edges = {}, []
+    for each in status.works:
+        name = printable(each.name)
+        version = f" v{printable(each.work.newest.version or '?')}" if each.work else ""
+        labels[name] = name + version + (" (stale)" if each.stale else "")
+        inputs = each.work.inputs if each.work else []
+        edges += [(label_of(read, status.document.target), name) for read in inputs]
+    for source, _ in edges:
+        labels.setdefault(source, source)
+    nodes = {name: f"n{number}" for number, name in enumerate(labels)}
+    lines = [f'    {nodes[name]}["{_mermaid_text(label)}"]' for name, label in labels.items()]
+    lines += [f"    {nodes[source]} --> {nodes[reader]}" for source, reader in dict.fromkeys(edges)]
+    return "\n".join(["flowchart LR", *lines])
+
+
+def _mermaid_text(text: str) -> str:
+    return re.sub(r"[^0-9a-zA-Z ()]", lambda match: f"#{ord(match[0])};", text)

@@ -1,0 +1,129 @@
+"""`lw submit`: brings one work up to date on many targets, and waits."""
+
+import io
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from shlex import quote
+from typing import Any, BinaryIO
+
+import click
+
+from linkwork.cli.common import options
+from linkwork.cli.common.connect import settings
+from linkwork.cli.common.console import show_summary
+from linkwork.core.errors import BadData, Signalled, Stopped
+from linkwork.core.names import parse_target
+from linkwork.core.text import counted, printable, quoted
+from linkwork.ledger.ledger import Ledger
+from linkwork.operations.engine import Choice, read_engine_settings
+from linkwork.operations.submit import Submit
+from linkwork.pipeline.submission import Submission
+from linkwork.status.states import Status
+from linkwork.stores.connect import connect
+
+_NO_PLAIN_ID = re.compile(r"""\A["'#]|[,;\t]|\s#""")
+
+
+def _read_targets(file: BinaryIO, ledger: Ledger) -> Iterator[str]:
+    """A line is an id. Where it looks like something else, only a target of that id settles it."""
+    try:
+        lines = list(io.TextIOWrapper(file, encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadData(f"{quoted(file.name)} is not UTF-8 text. Save it as UTF-8.") from None
+    for number, line in enumerate(lines, 1):
+        typed, bare = line.rstrip("\r\n"), line.strip()
+        try:
+            if bare and (typed != bare or _NO_PLAIN_ID.search(bare)) and ledger.read(typed).exists:
+                yield parse_target(typed)
+            elif bare and not bare.startswith("#"):
+                if _NO_PLAIN_ID.search(bare) and not ledger.read(bare).exists:
+                    raise ValueError(
+                        f"{quoted(bare[:80])} has quotes, a comment or several cells. Write one id "
+                        "a line, or pass it as an argument if that is its name"
+                    )
+                yield parse_target(bare)
+        except ValueError as error:
+            raise BadData(f"line {number} of {quoted(file.name)}: the target {error}.") from None
+
+
+@click.command()
+@click.argument("work", type=options.WORK)
+@click.argument("targets", nargs=-1, type=options.TARGET, metavar="[TARGET]...")
+@click.option("--targets", "listed", type=click.File("rb"), help="One target a line; - is stdin.")
+@click.option(
+    "--match", "pattern", metavar="PATTERN", help="Each target like this that has WORK's sources."
+)
+@click.option(
+    "--max-jobs", type=options.COUNT, help="Runs at once. Default: 10 Jobs, or all cores."
+)
+@click.option("--force", is_flag=True, help="Run WORK even where it is current, in every shard.")
+@click.option("--resume", is_flag=True, help="With --force: take up an unfinished forced run.")
+@click.option("--dry-run", is_flag=True, help="Print the plan, and start nothing.")
+@options.engine
+def submit(
+    work: str,
+    targets: Sequence[str],
+    listed: BinaryIO | None,
+    pattern: str | None,
+    max_jobs: int | None,
+    force: bool,
+    resume: bool,
+    dry_run: bool,
+    **where: Any,
+) -> None:
+    """The pipeline is a file, or else the namespace's templates. A file runs on this machine if the
+    store is the embedded one, and otherwise as Jobs.
+
+    \b
+    Example:
+      lw submit mix song-42 song-43
+      lw submit mix --match 'song-*' --max-jobs 4
+    """
+    if not targets and not listed and pattern is None:
+        raise click.UsageError("name a TARGET, a file of them with --targets, or --match PATTERN.")
+    choice = Choice(**where)
+    with settings() as read:
+        engine_settings = read_engine_settings(read, choice)
+
+    def on_change(_status: Status) -> None:
+        show_summary(asked.report.summary)
+
+    stores = connect(engine_settings.stores)
+    if listed:
+        targets = [*targets, *_read_targets(listed, Ledger(stores))]
+        if not targets and pattern is None:
+            raise BadData(f"{quoted(listed.name)} lists no target. Write one id a line.")
+    asked = Submit(
+        work, engine_settings, stores, on_change, max_jobs=max_jobs, force=force, resume=resume
+    )
+    needs = asked.plan(targets, pattern)
+    if dry_run:
+        for need in needs:
+            click.echo(f"{need.work} on {quoted(need.target)}: {printable(need.reason)}")
+        return
+    try:
+        asked.carry_out()
+    except Signalled as stop:
+        fate = _interruption(stop, asked.submission, choice, is_local=bool(asked.engine.cores))
+        again = f"Submit again{' with --force --resume' * force} to carry on"
+        raise Stopped(f"{fate}{again}.", 128 + stop.number) from None
+    finally:
+        show_summary("")
+
+
+def _interruption(
+    stop: Signalled, submission: Submission, choice: Choice, *, is_local: bool
+) -> str:
+    message = f"stopped by {signal.Signals(stop.number).name}. "
+    active = submission.active_runs()
+    if is_local:
+        message += "Its programs were stopped, and every finished step is kept. "
+    elif active:
+        namespace = f" -n {choice.namespace}" if choice.namespace else ""
+        targets = sorted({run.target for run in active})
+        commands = ", ".join(f"`lw cancel {quote(target)}{namespace}`" for target in targets[:10])
+        more = ", and so on" if len(targets) > 10 else ""
+        verb = "goes" if len(active) == 1 else "go"
+        message += f"{counted(len(active), 'Job')} {verb} on: to stop, run {commands}{more}. "
+    return message

@@ -1,0 +1,1 @@
+"""The only writer of documents: commits, sets of shards, the history, and gc."""

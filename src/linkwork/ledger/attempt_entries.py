@@ -1,0 +1,151 @@
+"""`_lw.logs` and `_lw.checkpoints`: what attempts store beside their results, and for how long."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from linkwork.ledger.ledger import Ledger
+from linkwork.ledger.shard_sets import ShardSet
+from linkwork.model.document import Document
+from linkwork.model.record import Record, Result, field
+from linkwork.model.work import Work
+
+LOG_FOLDER = "log/"  # below the attempt's own prefix, so that it goes with the result
+KEPT_FOR = timedelta(days=7)
+FAILURES_KEPT = 3  # of each shard, or of a work without any
+SECONDS_BETWEEN_RENEWALS = 3600  # of the entry of an attempt that is alive
+Section = Literal["logs", "checkpoints"]
+
+
+@dataclass(frozen=True)
+class Trace:
+    id: str
+    fields: Record
+
+    @property
+    def name(self) -> str:
+        """That of the attempt's record."""
+        return field(self.fields, "work", str)
+
+    @property
+    def work(self) -> str:
+        return re.sub(r"-[0-9]+\Z", "", self.name)
+
+    @property
+    def started(self) -> datetime:
+        return field(self.fields, "started", datetime)
+
+    @property
+    def prefix(self) -> str:
+        return field(self.fields, "prefix", str)
+
+    @property
+    def save(self) -> int | None:
+        """The number of a checkpoint's last whole save."""
+        number = self.fields.get("save")
+        return int(number) if isinstance(number, int | float) else None
+
+
+def traces_in(document: Document, section: Section) -> list[Trace]:
+    """Oldest first. Damaged ones are left to gc to complain of."""
+    traces = []
+    for id, fields in (document.logs if section == "logs" else document.checkpoints).items():
+        trace = Trace(id, fields)
+        with suppress(TypeError):
+            if trace.name and trace.prefix and trace.started:
+                traces.append(trace)
+    return sorted(traces, key=lambda trace: trace.started)
+
+
+def surplus_logs(document: Document, now: datetime) -> set[str]:
+    """The attempts whose work has since been removed, and all but the last few failures."""
+    surplus, later_failures = set(), Counter[str]()
+    for trace in reversed(traces_in(document, "logs")):
+        has_failed = "error" in trace.fields
+        is_one_too_many = has_failed and later_failures[trace.name] >= FAILURES_KEPT
+        if is_one_too_many or document.was_removed_between(trace.work, trace.started, now):
+            surplus.add(trace.id)
+        later_failures[trace.name] += has_failed
+    return surplus
+
+
+def committed_results(document: Document, work: str) -> Iterator[Result]:
+    """Those in `works`, and the shards that are staged."""
+    yield from document.readable_results(work)
+    for shard_set in ShardSet.all_in(document, work):
+        yield from shard_set.members
+
+
+class Successes:
+    """Tells whether a success or `lw rm` has come after an attempt, and so closed its case."""
+
+    def __init__(self, document: Document, now: datetime) -> None:
+        self._document, self._now = document, now
+        self._starts: dict[str, dict[str | None, datetime]] = {}
+
+    def have_overtaken(self, name: str, started: datetime) -> bool:
+        work = re.sub(r"-[0-9]+\Z", "", name)
+        if work not in self._starts:
+            self._starts[work] = self._starts_of(work)
+        starts = (self._starts[work].get(key) for key in (name, None))
+        is_overtaken = any(start and started <= start <= self._now for start in starts)
+        return is_overtaken or self._document.was_removed_between(work, started, self._now)
+
+    def _starts_of(self, work: str) -> dict[str | None, datetime]:
+        """The latest for each record's name, and under None that of the complete work."""
+        results = sorted(committed_results(self._document, work), key=lambda each: each.started)
+        starts: dict[str | None, datetime] = {each.work: each.started for each in results}
+        whole = Work.of(work, self._document.readable_results(work))
+        if whole and not whole.shortfall:
+            starts[None] = whole.oldest.started
+        return starts
+
+
+def resumable(document: Document, key: str, now: datetime) -> list[Trace]:
+    """The checkpoints that an attempt with this key may start from, best first."""
+    successes = Successes(document, now)
+    return [
+        trace
+        for trace in reversed(traces_in(document, "checkpoints"))
+        if trace.fields.get("key") == key and trace.save is not None
+        if not successes.have_overtaken(trace.name, trace.started)
+    ]
+
+
+def works_with_a_checkpoint(document: Document, now: datetime) -> list[str]:
+    keys = {str(trace.fields.get("key")) for trace in traces_in(document, "checkpoints")}
+    return sorted({trace.work for key in keys for trace in resumable(document, key, now)})
+
+
+def unfinished_force(document: Document, work: str) -> datetime | None:
+    """When the last forced run was asked for, of those that have left shards or a checkpoint."""
+    whole = Work.of(work, document.readable_results(work))
+    left = [each.fields["shared"] for each in ShardSet.all_in(document, work)]
+    left += [whole.newest.record] if whole and whole.shortfall else []
+    successes = Successes(document, datetime.max.replace(tzinfo=UTC))
+    left += [
+        trace.fields
+        for trace in traces_in(document, "checkpoints")
+        if trace.work == work and not successes.have_overtaken(trace.name, trace.started)
+    ]
+    times = []
+    for fields in left:
+        with suppress(KeyError, TypeError, ValueError):
+            times.append(datetime.fromisoformat(fields["forced_at"]))
+    return max(times, default=None)
+
+
+def works_to_remove(document: Document, work: str | None, ledger: Ledger) -> list[str]:
+    known = [*document.record_names]
+    if document.checkpoints or document.logs:
+        now = ledger.now()
+        freed = surplus_logs(document, now)
+        logged = (trace.work for trace in traces_in(document, "logs") if trace.id not in freed)
+        known = [*dict.fromkeys([*known, *works_with_a_checkpoint(document, now), *logged])]
+    if work is not None and work not in known:
+        raise document.no_such_work(work)
+    return known if work is None else [work]

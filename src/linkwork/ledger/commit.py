@@ -1,0 +1,195 @@
+"""Where one attempt stands in one snapshot of its document, and the change that commits it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import Enum, auto
+from functools import cached_property
+
+from linkwork.ledger.retirement import Retirer, unchanged
+from linkwork.ledger.shard_sets import ShardSet, agrees, member_path, set_id, staging_of
+from linkwork.model.document import ALL_WORKS, Document
+from linkwork.model.draft import Draft, Place
+from linkwork.model.record import FORMAT, Record, Result
+from linkwork.model.work import Work
+from linkwork.stores.ports import ABSENT, Change
+
+
+class Outcome(Enum):
+    COMMITTED = auto()
+    STAGED = auto()  # a shard, which waits for the rest of its set
+    SUPERSEDED = auto()  # an attempt that started later holds the result
+    REMOVED = auto()  # `lw rm` came after the attempt's start
+    PINNED = auto()  # the result that it was to replace has been pinned
+    SOURCE = auto()  # a source has been put in the place of what the scheduler meant to replace
+
+
+class Standing:
+    def __init__(self, document: Document, draft: Draft, place: Place, now: datetime) -> None:
+        self.document, self.draft, self.place, self.now = document, draft, place, now
+        self.attempt, self.work = draft.attempt, draft.attempt.whole_work
+        self.set_id = set_id(draft, place)
+        self.shard_set = ShardSet.find(document, self.set_id)
+        # What cannot be read is left alone, unless it is in the way.
+        self._own = document.result(self.attempt.work)
+        self.results = document.readable_results(self.work)
+        self.current = Work.of(self.work, self.results)
+        self.retirer = Retirer(document, place, now)
+
+    @cached_property
+    def must_stage(self) -> bool:
+        """A shard goes straight to `works` only if it belongs with what is there.
+
+        Of a complete result, that is sure only for another try of the run that made it.
+        """
+        if self.attempt.shard is None:
+            return False
+        fits = self.current is None or agrees(self.draft, self.current.newest)
+        is_complete = self.current is not None and not self.current.shortfall
+        return not fits or (self.attempt.run is None if is_complete else self.shard_set is not None)
+
+    @cached_property
+    def _member(self) -> Result | None:
+        shard = self.attempt.shard
+        return self.shard_set.member(shard.index) if self.shard_set and shard else None
+
+    @property
+    def predecessor(self) -> Result | None:
+        """What lies where this attempt's record would go."""
+        return self._member if self.must_stage else self._own
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the attempt's run already has this result, from the same inputs."""
+        return bool(self.attempt.run and self.predecessor and agrees(self.draft, self.predecessor))
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None while the attempt has yet to commit, and may."""
+        attempt = self.attempt
+        if self._own and self._own.attempt == attempt.id:
+            return Outcome.COMMITTED
+        if self._member and self._member.attempt == attempt.id:
+            return Outcome.STAGED
+        if self.document.was_removed_between(self.work, attempt.started, self.now):
+            return Outcome.REMOVED
+        if self._protection:
+            return self._protection
+        rivals = [self.predecessor]
+        if self.current and (self.must_stage or not attempt.shard):
+            rivals.append(self.current.oldest)  # a set is as old as its first shard
+        return Outcome.SUPERSEDED if any(map(self._is_later, rivals)) else None
+
+    @property
+    def _protection(self) -> Outcome | None:
+        """Only a restore, which pins its own result, replaces a pinned one."""
+        if self.current is None or self.draft.is_pinned:
+            return None
+        if self.current.is_pinned:
+            return Outcome.PINNED
+        return Outcome.SOURCE if self.attempt.run and self.current.is_source else None
+
+    def _is_later(self, result: Result | None) -> bool:
+        return bool(result and result.began_after(self.attempt.started, self.attempt.id, self.now))
+
+    @property
+    def token(self) -> object:
+        ticket: Record = self.document.pending.get(self.attempt.id, {})
+        return ticket.get("token", ABSENT)
+
+    @property
+    def unchanged(self) -> Change:
+        """Fails once the attempt is in `works` or staged, however late the write arrives."""
+        expect = {f"_lw.pending.{self.attempt.id}.token": self.token}
+        if shard := self.attempt.shard:
+            held = self._member.attempt if self._member else ABSENT
+            expect[f"{member_path(self.set_id, shard.index)}.attempt"] = held
+        return unchanged(self.document, [self.attempt.work]) | Change(expect)
+
+    def commit(self, record: Record) -> Change:
+        change = self.unchanged | self._work_unchanged()
+        change |= Change({}, unset=[f"_lw.pending.{self.attempt.id}"])
+        if self.must_stage:
+            earlier = self._member
+            change |= Change(
+                {}, self.retirer.entry(earlier.work, earlier.record) if earlier else {}
+            )
+            return change | staging_of(self.set_id, self.work, record, self.now)
+        if self.attempt.shard:
+            return change | self._joining(record, self.attempt.shard.count)
+        return change | self._replacing([record])
+
+    def switch(self) -> Change | None:
+        """The next change for the attempt's set, once that is complete."""
+        ours = self.shard_set
+        if ours is None or not ours.is_complete or self._protection:
+            return None
+        if outdated := [member for member in ours.members if self._is_outdated(member)]:
+            return self.retirer.members(ours, outdated)
+        for member in ours.members:
+            self.document.result(member.work)  # refuses to overwrite a newer format
+        change = self._replacing([member.record for member in ours.members], sparing=ours.id)
+        return change | self._work_unchanged() | ours.without(ours.members)
+
+    def _is_outdated(self, member: Result) -> bool:
+        oldest = self.current.oldest if self.current else None
+        return self.document.was_removed_between(self.work, member.started, self.now) or bool(
+            oldest and oldest.began_after(member.started, str(member.attempt), self.now)
+        )
+
+    def _work_unchanged(self) -> Change:
+        """Nobody has removed, pinned or replaced the whole work. Other shards may come and go."""
+        expect = {}
+        for name in (self.work, ALL_WORKS):
+            entry = self.document.removed.get(name)
+            since = entry.get("since", ABSENT) if isinstance(entry, dict) else ABSENT
+            expect[f"_lw.removed.{name}.since"] = since
+        if self.current:
+            names = [self.current.newest.work]
+            change = unchanged(self.document, names, "pinned")
+        else:  # of two sets that find nothing there, only one may begin in `works`
+            count = self.attempt.shard.count if self.attempt.shard else 1
+            names = [self.work, *(f"{self.work}-{index}" for index in range(count))]
+            change = Change({})
+        return change | unchanged(self.document, names) | Change(expect)
+
+    def _replacing(self, records: Sequence[Record], sparing: str | None = None) -> Change:
+        """Makes these records the whole work. Staged shards that began before them go too."""
+        began = min(record["started"] for record in records)
+        sets = (each for each in ShardSet.all_in(self.document, self.work) if each.id != sparing)
+        return (
+            self.retirer.records([result.work for result in self.results], self.current)
+            | self.retirer.staged(sets, lambda member: member.started < began)
+            | unchanged(self.document, [record["name"] for record in records])
+            | _placing(records)
+            | self._no_longer_removed()
+        )
+
+    def _joining(self, record: Record, count: int) -> Change:
+        """Puts one shard among its kind."""
+        name, current = self.attempt.work, self.current
+        # No attempt would ever replace an earlier record in another number of shards.
+        displaced = [
+            other.work
+            for other in self.results
+            if (other.shard and other.shard.count) != count
+            and other.work != name
+            and not self._is_later(other)
+        ]
+        change = self.retirer.records(displaced) | self.retirer.shard(name, current)
+        if current:  # the same by digest, and readers that go by attempt must find them so too
+            record = {**record, "inputs": current.newest.record["inputs"]}
+        if len({name, *(other.work for other in (current.results if current else ()))}) == count:
+            change |= self._no_longer_removed()
+        return change | _placing([record])
+
+    def _no_longer_removed(self) -> Change:
+        is_noted = self.work in self.document.removed
+        return Change({}, unset=[f"_lw.removed.{self.work}"] if is_noted else [])
+
+
+def _placing(records: Sequence[Record]) -> Change:
+    fields = {}
+    for record in records:
+        fields[f"works.{record['name']}"] = {**record, "format": FORMAT}  # also one staged earlier
+        fields[f"metadata.{record['name']}"] = record["metadata"]
+    return Change({}, fields)

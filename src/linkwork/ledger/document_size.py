@@ -1,0 +1,89 @@
+"""Refuses a result that the target's document has no room for, with all its shards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from linkwork.core.errors import BadData
+from linkwork.core.text import counted, quoted, size_text
+from linkwork.ledger.commit import Standing
+from linkwork.ledger.retirement import is_kept_as_a_source
+from linkwork.ledger.shard_sets import own_part
+from linkwork.model.record import Record
+from linkwork.stores.encoding import DOCUMENT_BYTES, encode
+
+_BOOKKEEPING_BYTES = 4096  # the ticket, `_id` and the fields that a set shares
+_SIBLINGS_MEASURED = 8
+# One shard may hold a summary that the others lack, so alone it predicts no more than this.
+_MOST_ASSUMED_OF_OTHERS = 32 * 1024
+
+
+def check_room(standing: Standing) -> None:
+    document, attempt = standing.document, standing.attempt
+    record = standing.draft.record(standing.place, "0" * 64, "0" * 64, standing.now)
+    size = len(encode(document.fields)) + _BOOKKEEPING_BYTES + _growth(standing, record)
+    if size <= DOCUMENT_BYTES:
+        return
+    cause = ""
+    if attempt.shard:
+        cause = f"{counted(attempt.shard.count, 'shard')} like this one cannot fit: "
+    cure = "Publish many files as one directory, move metadata into an artifact"
+    cure += ", use fewer shards" if attempt.shard else ""
+    garbage = len(encode(document.retired)) + len(encode(document.staged))
+    if size - garbage <= DOCUMENT_BYTES:
+        cure = f"Replaced results take {size_text(garbage)} of it: run `lw gc --delete` on it"
+        if any(
+            isinstance(e, Mapping) and is_kept_as_a_source(e) for e in document.retired.values()
+        ):
+            cure += ", with --sources if its replaced sources may go too"
+    elif size - garbage - (logs := len(encode(document.logs))) <= DOCUMENT_BYTES:
+        cure = (
+            f"Failed attempts take {size_text(logs)} of it: `lw rm` the work that failed, and run "
+            "`lw gc --delete`"
+        )
+    raise BadData(
+        f"{cause}the document of target {quoted(document.target)} would grow to "
+        f"{size_text(size)}, past the 16 MiB that all its works share. {cure}, or `lw rm` old "
+        "works and then run `lw gc`."
+    )
+
+
+def _growth(standing: Standing, record: Record) -> int:
+    """By how much the document is larger at its largest, on the way to the whole result."""
+    shard, current = standing.attempt.shard, standing.current
+    if shard and not standing.must_stage:
+        siblings = [result.record for result in (current.results if current else ())]
+        others = [each for each in siblings if each.get("name") != record["name"]]
+        old = standing.retirer.shard(record["name"], current)
+        freed = [each for each in siblings if each.get("name") == record["name"]]
+        coming = _expected(record, others, shard.count - len(others) - 1)
+        return coming + len(encode(old.set)) - _size_in_works(freed)
+
+    old = standing.retirer.records([result.work for result in standing.results], current)
+    freed = [result.record for result in standing.results]
+    turnover = len(encode(old.set)) - _size_in_works(freed)
+    if not shard:
+        return _size_in_works([record]) + turnover
+    staged = standing.shard_set.members if standing.shard_set else []
+    others = [member.record for member in staged if member.work != record["name"]]
+    missing = shard.count - len(others) - 1
+    coming = _expected(record, others, missing)
+    # Staged, a shard lacks the shared fields and the second copy of its metadata.
+    while_staged = coming * len(encode(own_part(record))) // _size_in_works([record])
+    moved = _size_in_works(others) - _size([own_part(each) for each in others])
+    return max(while_staged, coming + moved + turnover)
+
+
+def _expected(own: Record, siblings: Sequence[Record], missing: int) -> int:
+    """The size of this record and of those to come, going by the smallest that is known."""
+    size = _size_in_works([own])
+    known = [_size_in_works([each]) for each in siblings[:_SIBLINGS_MEASURED]]
+    return size + missing * min(size, *(known or [_MOST_ASSUMED_OF_OTHERS]))
+
+
+def _size_in_works(records: Sequence[Record]) -> int:
+    metadata = [record.get("metadata") for record in records]
+    return _size(records) + _size(metadata) + 2 * sum(len(str(r.get("name"))) for r in records)
+
+
+def _size(values: Sequence[Mapping[str, Any] | None]) -> int:
+    return len(encode({"": values}))

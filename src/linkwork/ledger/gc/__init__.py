@@ -1,0 +1,1 @@
+"""`lw gc`: frees the objects of replaced results and dead uploads."""

@@ -1,0 +1,244 @@
+"""gc's moves. It acts on entries in a document, never on a listing of the bucket."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from linkwork.artifacts.transfer import Transfer
+from linkwork.core.errors import BadData
+from linkwork.core.names import prefix_of
+from linkwork.core.progress import Progress
+from linkwork.core.text import quoted
+from linkwork.ledger.attempt_entries import KEPT_FOR, LOG_FOLDER, Successes, surplus_logs, traces_in
+from linkwork.ledger.history import replaced_editions
+from linkwork.ledger.ledger import Ledger
+from linkwork.ledger.retirement import Retirer, is_kept_as_a_source
+from linkwork.ledger.shard_sets import ShardSet
+from linkwork.model.document import Document
+from linkwork.model.record import Record, field, refuse_newer_format
+from linkwork.stores.connect import Stores
+from linkwork.stores.ports import ABSENT, Change, Listed
+
+_SEGMENT = re.compile(r"[0-9a-zA-Z_-]+")
+# A set's next shard may take days, or wait over a weekend for its retry.
+_GRACES_FOR_A_SET = 7
+
+
+@dataclass(frozen=True)
+class Garbage:
+    """An entry of `_lw` that names a prefix."""
+
+    target: str
+    attempt: str
+    fields: Record
+    section: str
+    is_named: bool  # by a current result, as after a late write of its ticket
+    # Where only a part of the prefix is garbage: whether an object is, by its key below the prefix.
+    covers: Callable[[str, Listed], bool] = lambda key, item: True
+    stays: bool = False  # the entry, for the sake of the rest
+
+    @property
+    def is_ticket(self) -> bool:
+        return self.section == "pending"
+
+    @property
+    def prefix(self) -> str:
+        return str(self.fields["prefix"])
+
+    @property
+    def since(self) -> datetime:
+        """From when its grace period runs."""
+        released = self.fields.get("released")
+        return released if isinstance(released, datetime) else field(self.fields, "since", datetime)
+
+    @property
+    def path(self) -> str:
+        return f"_lw.{self.section}.{self.attempt}"
+
+    @property
+    def unchanged(self) -> dict[str, object]:
+        return {f"{self.path}.{name}": self.fields.get(name, ABSENT) for name in ("since", "token")}
+
+
+class Collector:
+    def __init__(
+        self, stores: Stores, grace: float, keep: int = 0, *, takes_sources: bool = False
+    ) -> None:
+        self._takes_sources = takes_sources
+        self._stores, self._ledger, self._keep = stores, Ledger(stores), keep
+        self._grace = timedelta(seconds=grace)
+
+    def survey(self, target: str) -> list[Garbage]:
+        """The target's entries that are older than the grace period, and not to be kept."""
+        document, now = self._ledger.read(target), self._ledger.now()
+        for name, record in document.records.items():
+            refuse_newer_format(target, name, record)
+        named, kept = _named_in(document), self._kept_in(document)
+        entries = [
+            _parse(target, *item, named, section)
+            for section, items in (("pending", document.pending), ("retired", document.retired))
+            for item in items.items()
+        ]
+        due = [
+            # The log of a failed attempt outlives its upload.
+            replace(entry, covers=_is_no_log) if _has_own_log(entry, document) else entry
+            for entry in entries
+            if now - entry.since >= self._grace and entry.attempt not in kept
+            if not self._is_a_kept_source(entry, document)
+        ]
+        return [*due, *_due_logs(document, named, now), *self._due_checkpoints(document, now)]
+
+    def _is_a_kept_source(self, entry: Garbage, document: Document) -> bool:
+        if self._takes_sources or entry.is_named or not is_kept_as_a_source(entry.fields):
+            return False
+        if "source" in entry.fields:
+            return True
+        # From before format 3, when a removal did not mark it, and only a program had a log.
+        if entry.fields["work"] not in document.record_names:
+            return False
+        return not self._stores.retry(
+            partial(self._stores.objects.page, entry.prefix + LOG_FOLDER, "")
+        )[0]
+
+    def _due_checkpoints(self, document: Document, now: datetime) -> Iterator[Garbage]:
+        entries = {
+            id: _parse(document.target, id, fields, set(), "checkpoints")
+            for id, fields in document.checkpoints.items()
+        }
+        successes, superseded = Successes(document, now), set()
+        for trace in reversed(traces_in(document, "checkpoints")):
+            entry, key = entries[trace.id], str(trace.fields.get("key"))
+            age = now - entry.fields["since"]
+            # Nothing resumes from that of a finished run, so it needs no grace.
+            is_finished = successes.have_overtaken(trace.name, trace.started)
+            if is_finished or age >= KEPT_FOR or (key in superseded and age >= self._grace):
+                yield entry
+            elif trace.save:
+                is_earlier = partial(_is_of_an_earlier_save, trace.save, now - self._grace)
+                yield replace(entry, covers=is_earlier, stays=True)
+                superseded.add(key)
+
+    def _kept_in(self, document: Document) -> set[str | None]:
+        """Whoever removes a work wants its space back, so nothing of that one is kept."""
+        histories = replaced_editions(document) if self._keep else {}
+        return {
+            result.attempt
+            for work, editions in histories.items()
+            for edition in editions[: self._keep if work in document.record_names else 0]
+            for result in edition.work.results
+        }
+
+    def abandoned_sets(self, target: str) -> list[ShardSet]:
+        document, now = self._ledger.read(target), self._ledger.now()
+        sets = (each for each in ShardSet.all_in(document) if each.place == self._ledger.place)
+        return [s for s in sets if now - s.fields["since"] >= _GRACES_FOR_A_SET * self._grace]
+
+    def take_set(self, abandoned: ShardSet) -> bool:
+        """Retires its shards."""
+        retirer = Retirer(Document(abandoned.target, None), self._ledger.place, self._ledger.now())
+        return self._update(abandoned.target, retirer.members(abandoned, abandoned.members))
+
+    def is_ours(self, entry: Garbage) -> bool:
+        return (entry.fields["bucket"], entry.fields["home"]) == self._ledger.place
+
+    def take_ticket(self, ticket: Garbage) -> bool:
+        """Retires it, so that its attempt can no longer commit."""
+        fields = {name: value for name, value in ticket.fields.items() if name != "token"}
+        retired = {f"_lw.retired.{ticket.attempt}": fields | {"since": self._ledger.now()}}
+        return self._update(ticket.target, Change(ticket.unchanged, retired, [ticket.path]))
+
+    def unlist(self, *entries: Garbage) -> None:
+        """Neither the history nor a checkpoint may offer what is half deleted."""
+        going = (entry for entry in entries if not entry.stays)
+        if paths := [f"{e.path}.{k}" for e in going for k in ("result", "save") if k in e.fields]:
+            self._update(entries[0].target, Change({}, unset=paths))
+
+    def objects_of(self, *entries: Garbage) -> Iterator[list[Listed]]:
+        """The objects of one target's entries, page by page, for as long as each entry stands."""
+        places = [(entry, "") for entry in entries]
+        while places:
+            pages = self._transfer().each(self._page, places)
+            # Once another gc has removed an entry, a slow attempt may use the prefix after all.
+            own = self._ledger.read(entries[0].target).fields.get("_lw", {})
+            standing = [
+                (entry, objects, has_more)
+                for (entry, _), (objects, has_more) in zip(places, pages, strict=True)
+                if objects and entry.attempt in own.get(entry.section, ())
+            ]
+            garbage = [
+                item
+                for entry, objects, _ in standing
+                for item in objects
+                if entry.covers(item.key.removeprefix(entry.prefix), item)
+            ]
+            if garbage:
+                yield garbage
+            places = [(entry, objects[-1].key) for entry, objects, more in standing if more]
+
+    def _page(self, place: tuple[Garbage, str]) -> tuple[list[Listed], bool]:
+        return self._stores.objects.page(place[0].prefix, place[1])
+
+    def erase(self, objects: list[Listed]) -> None:
+        self._transfer().each(self._stores.objects.delete, [item.key for item in objects])
+
+    def forget(self, *entries: Garbage) -> None:
+        """An entry that was renewed meanwhile stays: its attempt may have uploaded more."""
+        expect = {path: value for entry in entries for path, value in entry.unchanged.items()}
+        change = Change(expect, unset=[entry.path for entry in entries])
+        if entries and not self._update(entries[0].target, change) and len(entries) > 1:
+            for entry in entries:
+                self.forget(entry)
+
+    def _transfer(self) -> Transfer:
+        return Transfer(self._stores, Progress())
+
+    def _update(self, target: str, change: Change) -> bool:
+        return self._stores.retry(partial(self._stores.documents.update, target, change))
+
+
+def _due_logs(document: Document, named: set[str], now: datetime) -> Iterator[Garbage]:
+    """One that belongs to a result goes with that, and needs no entry."""
+    surplus = surplus_logs(document, now)
+    for attempt, fields in document.logs.items():
+        entry = _parse(document.target, attempt, fields, named, "logs")
+        if entry.is_named or "result" in document.retired.get(attempt, ()):
+            yield replace(entry, is_named=True)
+        elif now - fields["since"] >= KEPT_FOR or attempt in surplus:
+            yield replace(entry, covers=lambda key, _: key.startswith(LOG_FOLDER))
+
+
+def _has_own_log(entry: Garbage, document: Document) -> bool:
+    return entry.attempt in document.logs and "result" not in entry.fields
+
+
+def _is_no_log(key: str, _item: Listed) -> bool:
+    return not key.startswith(LOG_FOLDER)
+
+
+def _is_of_an_earlier_save(save: int, before: datetime, key: str, item: Listed) -> bool:
+    number = key.partition("/")[0]
+    return number.isdecimal() and int(number) < save and item.modified <= before
+
+
+def _named_in(document: Document) -> set[str]:
+    """The attempts and prefixes of its results and staged shards."""
+    records = [record for record in document.records.values() if isinstance(record, Mapping)]
+    records += [member.record for each in ShardSet.all_in(document) for member in each.members]
+    return {str(record.get(name)) for record in records for name in ("attempt", "prefix")}
+
+
+def _parse(target: str, attempt: str, fields: Record, named: set[str], section: str) -> Garbage:
+    try:
+        field(fields, "since", datetime)
+        work, prefix, _, _ = (field(fields, n, str) for n in ("work", "prefix", "bucket", "home"))
+        are_names = _SEGMENT.fullmatch(work) and _SEGMENT.fullmatch(attempt)
+        if not are_names or prefix != prefix_of(target, work, attempt):
+            raise TypeError('"prefix" is not that of this target, work and attempt')
+    except TypeError as error:
+        raise BadData(
+            f"the entry {quoted(attempt)} in _lw of target {quoted(target)} is damaged: "
+            f"{error}. Mend or remove it."
+        ) from None
+    return Garbage(target, attempt, fields, section, attempt in named or prefix in named)

@@ -1,0 +1,147 @@
+"""A work's replaced results. They are entries of `_lw.retired`, so they last until gc."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from linkwork.core.errors import BadData, NotFound
+from linkwork.core.names import joint_hash
+from linkwork.core.text import listing, quoted
+from linkwork.model.attempt import Shard
+from linkwork.model.document import Document
+from linkwork.model.record import SUCCEEDED, Fields, Record, Result, Stored, field
+from linkwork.model.work import Work
+
+SHOWN_DIGITS = 12
+_Entries = dict[str, Record]  # by attempt
+
+
+@dataclass(frozen=True)
+class Edition:
+    """A complete result of a work, now or earlier."""
+
+    id: str
+    summary: Record
+    replaced: datetime | None  # None: it is the current one
+    work: Work
+
+
+def _summary_of(work: Work) -> Fields:
+    return {
+        "work": work.name,
+        "version": work.newest.version,
+        "updated": work.updated,
+        "bytes": work.size,
+        "digest": work.digest,
+        "shard_count": work.shard_count,
+    }
+
+
+def history_fields(work: Work, only: str | None = None) -> dict[str, Fields]:
+    """What the retired entries of its records gain, by the records' names."""
+    fields: dict[str, Fields] = {}
+    for result in () if work.shortfall else work.results:
+        if result.stored and only in (None, result.work):
+            fields[result.work] = {
+                "result": work.identity.attempt,
+                "manifest_sha256": result.stored.manifest_sha256,
+                **({} if fields else {"summary": _summary_of(work)}),
+                # A result without a digest has no copy of its record in its manifest.
+                **({} if result.digest else {"record": result.record}),
+            }
+    return fields
+
+
+def unfinished_entry(document: Document, work: Work, name: str) -> str | None:
+    """The id of an earlier result that is retired shard by shard, and still lacks this one."""
+    for id, entries in _grouped(document).items():
+        summary = _summary_in(entries)
+        is_alike = (summary.get("work"), summary.get("shard_count")) == (
+            work.name,
+            work.shard_count,
+        )
+        names = {entry.get("work") for entry in entries.values()}
+        shard = document.result(name)
+        if is_alike and name not in names and shard and shard.updated:
+            with suppress(TypeError):
+                if shard.updated <= summary["updated"]:
+                    return id
+    return None
+
+
+def replaced_editions(document: Document) -> dict[str, list[Edition]]:
+    """For each work, those that gc has not begun to take, newest first."""
+    editions = defaultdict(list)
+    for id, entries in _grouped(document).items():
+        with suppress(TypeError, KeyError):  # an entry is missing, or was edited
+            edition = _edition(document.target, id, entries)
+            editions[edition.work.name].append(edition)
+    for listed in editions.values():
+        listed.sort(key=lambda each: (each.replaced, each.work.newest.started), reverse=True)
+    return editions
+
+
+def editions_of(document: Document, name: str) -> list[Edition]:
+    current = Work.of(name, document.readable_results(name))
+    earlier = replaced_editions(document).get(name, [])
+    if not earlier and name not in document.record_names:
+        raise document.no_such_work(name)
+    if current and current.identity.attempt and not current.shortfall:
+        return [Edition(current.identity.attempt, _summary_of(current), None, current), *earlier]
+    return earlier
+
+
+def find_edition(document: Document, name: str, id: str) -> Edition:
+    """The start of an id is enough."""
+    editions = editions_of(document, name)
+    found = [each for each in editions if id and each.id.startswith(id.lower())]
+    if len(found) > 1:
+        raise BadData(f"more than one id starts with {quoted(id)}: {_ids(found)}. Type more of it.")
+    if not found:
+        raise NotFound(
+            f"work {quoted(name)} on target {quoted(document.target)} has no result {quoted(id)}: "
+            f"`lw gc` may have taken it. `lw history` lists: {_ids(editions)}."
+        )
+    return found[0]
+
+
+def _ids(editions: Sequence[Edition]) -> str:
+    return listing(each.id[:SHOWN_DIGITS] for each in editions)
+
+
+def _grouped(document: Document) -> dict[str, _Entries]:
+    groups: dict[str, _Entries] = defaultdict(dict)
+    for attempt, entry in document.retired.items():
+        if isinstance(entry, Mapping) and isinstance(entry.get("result"), str):
+            groups[entry["result"]][attempt] = entry
+    return groups
+
+
+def _summary_in(entries: _Entries) -> Record:
+    summaries = (entry.get("summary") for entry in entries.values())
+    return next((summary for summary in summaries if isinstance(summary, dict)), {})
+
+
+def _edition(target: str, id: str, entries: _Entries) -> Edition:
+    summary = _summary_in(entries)
+    name, count = field(summary, "work", str), int(summary["shard_count"] or 0)
+    attempts = {entry["work"]: attempt for attempt, entry in entries.items()}
+    results = []
+    for index in range(count or 1):
+        shard = Shard(index, count) if count else None
+        own_name = f"{name}-{shard.index}" if shard else name
+        entry = entries[attempts[own_name]]
+        stored = Stored(
+            attempt=attempts[own_name],
+            started=field(summary, "updated", datetime),
+            size=0,  # the summary has the whole work's
+            **{n: field(entry, n, str) for n in ("prefix", "bucket", "home", "manifest_sha256")},
+        )
+        record = entry.get("record") or {"status": SUCCEEDED}
+        results.append(Result(target, own_name, record, (), stored, shard=shard))
+    if count and joint_hash(str(result.attempt) for result in results) != id:
+        raise KeyError(id)
+    replaced = max(field(entry, "since", datetime) for entry in entries.values())
+    return Edition(id, summary, replaced, Work(name, results[0], tuple(results)))

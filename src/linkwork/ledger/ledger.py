@@ -1,0 +1,316 @@
+"""Commits, removes and pins results, by the same rules on every store.
+
+Each operation reads the document, decides, and makes one conditional update. After a conflict
+or a lost reply it starts again from the read, which shows whether the update landed.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from itertools import chain, islice
+from typing import TypeVar
+
+from linkwork.core.errors import BadData, NotFound, Transient, Unavailable
+from linkwork.core.log import logger
+from linkwork.core.names import wildcard
+from linkwork.core.text import listing, quoted
+from linkwork.ledger.commit import Outcome, Standing
+from linkwork.ledger.deployment import DEPLOYMENT_PATH
+from linkwork.ledger.document_size import check_room
+from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, unchanged
+from linkwork.ledger.shard_sets import ShardSet
+from linkwork.model.attempt import Attempt, RunTag, Shard
+from linkwork.model.document import ALL_WORKS, Document, Provenance, lenient_document
+from linkwork.model.draft import Draft, Place
+from linkwork.model.record import Fields, Input, Result, refuse_newer_format
+from linkwork.model.work import Work
+from linkwork.stores.connect import Stores
+from linkwork.stores.ports import ABSENT, NAMES, WHOLE, Change, View
+
+T = TypeVar("T")
+PAGE_SIZE = 100
+_NEW_DOCUMENT: Fields = {"works": {}, "metadata": {}, "_lw": {"pending": {}, "retired": {}}}
+_CONFLICTS_BEFORE_BACKOFF = 50
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """The right to commit.
+
+    A write of a ticket that timed out can land after gc has deleted the upload. So each write
+    has its own token, and the commit needs the token of the write that was acknowledged.
+    """
+
+    draft: Draft
+    token: str
+
+
+class _Conflict(Exception):
+    pass
+
+
+class Ledger:
+    def __init__(self, stores: Stores) -> None:
+        self.place = Place(stores.objects.bucket, stores.documents.home)
+        self.stores = stores
+        self._documents = stores.documents
+        self._retry = stores.retry
+
+    def now(self) -> datetime:
+        return self._retry(self._documents.now)
+
+    def read(self, target: str) -> Document:
+        return self._retry(partial(self._read, target))
+
+    def read_existing(self, target: str) -> Document:
+        document = self.read(target)
+        if not document.exists:
+            raise self.no_such_target(target)
+        return document
+
+    def no_such_target(self, target: str) -> NotFound:
+        near = self.ids(target[: len(target) // 2], 10) or self.ids("", 10)
+        return NotFound(
+            f"there is no target {quoted(target)}. Targets include: "
+            f"{listing(near)}. `lw status` lists them all."
+        )
+
+    def ids(self, after: str, limit: int) -> list[str]:
+        """Of the next documents, those that are not vacant."""
+        page = map(lenient_document, islice(self.scan(after, NAMES, wanted=limit), limit))
+        return [each.target for each in page if not each.is_vacant]
+
+    def scan(
+        self, after: str = "", view: View = WHOLE, *, wanted: int = PAGE_SIZE, prefix: str = ""
+    ) -> Iterator[Fields]:
+        """`wanted` is how many the caller expects to take. Pages grow if it takes more."""
+        limit = min(wanted, PAGE_SIZE)
+        while page := self._retry(partial(self._documents.page, after, limit, view, prefix)):
+            for fields in page:
+                yield fields
+            after = fields["id"]
+            # Large documents end a page early, and what the store sent beyond that was wasted.
+            limit = min(2 * limit, PAGE_SIZE) if len(page) == limit else len(page) + 1
+
+    def matching(self, pattern: str, view: View = WHOLE) -> Iterator[Fields]:
+        """The documents whose ids match, read from the first id that can."""
+        start, matches = pattern.partition("*")[0], wildcard(pattern).match
+        if matches(start) and (first := self._retry(partial(self._documents.read, start))):
+            yield first
+        if "*" in pattern:
+            yield from (f for f in self.scan(start, view, prefix=start) if matches(f["id"]))
+
+    def begin(
+        self,
+        target: str,
+        work: str,
+        version: str,
+        shard: Shard | None = None,
+        run: RunTag | None = None,
+    ) -> Attempt:
+        name = f"{work}-{shard.index}" if shard else work
+        return Attempt(target, name, version, secrets.token_hex(16), self.now(), shard, run)
+
+    def check_writable(self) -> None:
+        self._retry(self._documents.check_writable)
+
+    def is_needed(
+        self,
+        attempt: Attempt,
+        inputs: Sequence[Input],
+        document: Document,
+        is_whole: Callable[[Result], bool],
+    ) -> bool:
+        """False if the attempt's run already has this result. Fails if it could not fit."""
+        draft = Draft(attempt, inputs, (), 0, {})
+        standing = Standing(document, draft, self.place, attempt.started)
+        if not (standing.is_held and standing.predecessor and is_whole(standing.predecessor)):
+            check_room(standing)
+            return True
+        if standing.must_stage:  # whoever staged the set's last shard may have died just then
+            self._settle(partial(self._switch, draft))
+        return False
+
+    def open_ticket(self, draft: Draft) -> Ticket | Outcome:
+        """Announces an upload, so that gc can find it. An Outcome means that none is needed."""
+        opened = self._settle(partial(self._open_ticket, draft))
+        return self._settle(partial(self._switch, draft)) if opened is Outcome.STAGED else opened
+
+    def _open_ticket(self, draft: Draft) -> Ticket | Outcome:
+        attempt, standing = draft.attempt, self._standing(draft)
+        if outcome := standing.outcome:
+            return outcome
+        if attempt.id in standing.document.retired:
+            raise _collected(attempt)
+        check_room(standing)
+        self._documents.ensure(attempt.target, _NEW_DOCUMENT)
+        ticket = Ticket(draft, secrets.token_hex(8))
+        entry = entry_of(attempt, self.place, standing.now) | {"token": ticket.token}
+        opening = Change(
+            {f"_lw.retired.{attempt.id}": ABSENT}, {f"_lw.pending.{attempt.id}": entry}
+        )
+        if not standing.document.deployment and (here := self._documents.deployment()):
+            opening |= Change({DEPLOYMENT_PATH: ABSENT}, {DEPLOYMENT_PATH: here})
+        self._update(attempt.target, standing.unchanged | opening)
+        return ticket
+
+    def commit(self, ticket: Ticket, manifest_sha256: str, digest: str | None = None) -> Outcome:
+        try:
+            outcome = self._settle(partial(self._commit, ticket, manifest_sha256, digest))
+            if outcome is Outcome.STAGED:
+                outcome = self._settle(partial(self._switch, ticket.draft))
+        except Unavailable as error:
+            raise Unavailable(f"{error} The result may yet appear: see `lw status`.") from None
+        if outcome is None:
+            raise _collected(ticket.draft.attempt)
+        return outcome
+
+    def _commit(self, ticket: Ticket, manifest_sha256: str, digest: str | None) -> Outcome | None:
+        attempt, standing = ticket.draft.attempt, self._standing(ticket.draft)
+        outcome = standing.outcome
+        if outcome in (Outcome.COMMITTED, Outcome.STAGED):
+            return outcome
+        if outcome or standing.token != ticket.token:
+            self._abandon(standing, ticket)
+            return outcome
+        record = ticket.draft.record(self.place, manifest_sha256, digest, standing.now)
+        self._update(attempt.target, standing.commit(record))
+        return Outcome.STAGED if standing.must_stage else Outcome.COMMITTED
+
+    def _abandon(self, standing: Standing, ticket: Ticket) -> None:
+        attempt = standing.attempt
+        is_history = "result" in standing.document.retired.get(attempt.id, {})
+        # Any other ticket leads gc to the same objects.
+        if standing.token in (ticket.token, ABSENT) and not is_history:
+            entry = {f"_lw.retired.{attempt.id}": entry_of(attempt, self.place, standing.now)}
+            retirement = Change({}, entry, [f"_lw.pending.{attempt.id}"])
+            self._update(attempt.target, standing.unchanged | retirement)
+
+    def _switch(self, draft: Draft) -> Outcome:
+        """Makes the draft's set the result, if it is complete.
+
+        It is an update of its own, so that shards that finish together do not conflict.
+        """
+        standing = self._standing(draft)
+        while change := standing.switch():
+            self._update(draft.attempt.target, change)
+            standing = self._standing(draft)
+        return standing.outcome or Outcome.STAGED
+
+    def remove(self, seen: Document, work: str | None) -> None:
+        """Removes a work, or all, as the caller saw them, and retires their objects."""
+        self._settle(partial(self._remove, seen, work))
+
+    def _remove(self, seen: Document, only: str | None) -> None:
+        document, now = self._read(seen.target), self._documents.now()
+        retirer = Retirer(document, self.place, now)
+        change = retirer.staged(ShardSet.all_in(document, only), lambda _: True)
+        if only is None:
+            change |= Change({}, {f"_lw.removed.{ALL_WORKS}": {"since": now}})
+        for work in seen.record_names if only is None else [only]:
+            if names := document.record_names.get(work):
+                _check_removable(seen, document, names)
+                current = Work.of(work, document.readable_results(work))
+                note = {f"_lw.removed.{work}": _remains(document, work, current) | {"since": now}}
+                change |= retirer.records(names, current, for_good=True) | Change({}, note)
+                change |= retirer.release(work)
+            elif work not in seen.record_names and (document.checkpoints or document.logs):
+                # The time of the removal ends its checkpoints, and frees its failures' logs.
+                change |= Change({}, {f"_lw.removed.{work}.since": now})
+        if change.set or change.unset:
+            self._update(seen.target, change)
+
+    def pin(self, work: Work, *, is_pinned: bool) -> None:
+        """Pins the result that the caller saw, or lets it go."""
+        target = work.newest.target
+        names = [result.work for result in work.results]
+        _check_addressable(names)
+        paths = [f"works.{name}.pinned" for name in names]
+        # The status stands in for a plain record, which has no attempt to prove it there.
+        proof = "attempt" if work.newest.stored else "status"
+        expect = {f"works.{r.work}.{proof}": r.record.get(proof, ABSENT) for r in work.results}
+        pins = dict.fromkeys(paths, True)
+        change = Change(expect, pins) if is_pinned else Change(expect, unset=paths)
+        if not self._retry(partial(self._documents.update, target, change)):
+            raise _overtaken(work.name, "pinned" if is_pinned else "changed")
+
+    def note_sheet(self, work: Work, sheet: str | None) -> None:
+        """Says to which sheet, if any, the result that the caller saw belongs."""
+        result, path = work.newest, f"works.{work.name}.sheet"
+        if result.stored and not result.shard:
+            expect = {f"works.{work.name}.attempt": result.attempt}
+            change = Change(expect, {path: sheet}) if sheet else Change(expect, unset=[path])
+            self._retry(partial(self._documents.update, result.target, change))
+
+    def note(self, target: str, change: Change) -> bool:
+        """A change to what `_lw` says beside results. It may be the document's first."""
+
+        def update() -> bool:
+            if not change.expect:
+                self._documents.ensure(target, _NEW_DOCUMENT)
+            return self._documents.update(target, change)
+
+        return self._retry(update)
+
+    def _standing(self, draft: Draft) -> Standing:
+        document = self._read(draft.attempt.target)
+        return Standing(document, draft, self.place, self._documents.now())
+
+    def _read(self, target: str) -> Document:
+        return Document(target, self._documents.read(target))
+
+    def _update(self, target: str, change: Change) -> None:
+        applied = self._documents.update(target, change)
+        logger().debug(
+            f"{'updated' if applied else 'met a conflict on'} target {quoted(target)}: "
+            f"{listing(islice(chain(change.set, change.unset), 20))}"
+        )
+        if not applied:
+            raise _Conflict
+
+    def _settle(self, operation: Callable[[], T]) -> T:
+        def until_no_conflict() -> T:
+            for _ in range(_CONFLICTS_BEFORE_BACKOFF):
+                try:
+                    return operation()
+                except _Conflict:
+                    continue
+            raise Transient("the target's document keeps changing")
+
+        return self._retry(until_no_conflict)
+
+
+def _check_removable(seen: Document, document: Document, names: Sequence[str]) -> None:
+    for name in names:
+        refuse_newer_format(seen.target, name, document.records[name])
+        _check_addressable([name])
+        if unchanged(document, [name]) != unchanged(seen, [name]):
+            raise _overtaken(name, "removed")
+
+
+def _check_addressable(names: Sequence[str]) -> None:
+    for name in names:
+        if not is_path_segment(name):
+            raise BadData(f"the work {quoted(name)} has . or $ in its name. Remove it by hand.")
+
+
+def _remains(document: Document, name: str, work: Work | None) -> Fields:
+    """An incomplete work has had no reader, so what is known of the one before it still holds."""
+    made = Provenance.of(work) if work and not work.shortfall else document.remains_of(name)
+    return made.fields if made else {}
+
+
+def _overtaken(work: str, verb: str) -> Unavailable:
+    return Unavailable(
+        f"work {quoted(work)} got a new result just now, so nothing was {verb}. "
+        "Run the command again."
+    )
+
+
+def _collected(attempt: Attempt) -> Unavailable:
+    return Unavailable(
+        f"the upload of work {quoted(attempt.work)} lost its ticket to `lw gc`, so it was not "
+        "committed. Run the step again, and give gc a --grace longer than any upload."
+    )

@@ -1,0 +1,1 @@
+"""Plain data: definitions, attempts, records and documents. No I/O."""

@@ -1,0 +1,96 @@
+"""One attempt at a step, and what the step is told."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from linkwork.core.names import prefix_of, short_hash
+from linkwork.model.wiring import Dependency, Recipe, Wiring
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+
+    @property
+    def directory(self) -> str:
+        """Padded to the width of the last index, so that a sorted glob is in order."""
+        return f"{self.index:0{len(str(self.count - 1))}}/"
+
+    def rest_of(self, path: str) -> str | None:
+        """What follows this shard's directory in the path, which may spell it 3 or 03."""
+        top, _, rest = path.partition("/")
+        return rest if top.isdecimal() and top.lstrip("0") == str(self.index).lstrip("0") else None
+
+
+@dataclass(frozen=True)
+class RunTag:
+    """What the scheduler tells a step about the run that it belongs to, for its record."""
+
+    id: str
+    recipe: Recipe | None = None
+    is_outside_image: bool = False
+    has_counted_shards: bool = False  # one for each piece of the split dependency
+    forced_at: str | None = None  # checkpoints from before this time are not resumed
+    # For each work that it gathers, the sources that make a target a member.
+    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a program took. Of one in a Docker container, only the time is known."""
+
+    seconds: float
+    cpu_seconds: float | None = None
+    peak_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    target: str
+    work: str  # for a shard, `<work>-<index>`
+    version: str
+    id: str
+    started: datetime
+    shard: Shard | None = None
+    run: RunTag | None = None
+    # Without a run, these tell which shards belong together.
+    job: str | None = None
+    command: str | None = None  # a hash, under `lw run`
+
+    @property
+    def group(self) -> str | None:
+        is_grouped = self.shard and not self.run and (self.job or self.command)
+        return short_hash(self.job, self.command) if is_grouped else None
+
+    @property
+    def whole_work(self) -> str:
+        return self.work.rpartition("-")[0] if self.shard else self.work
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return self.run.recipe if self.run else None
+
+    @property
+    def prefix(self) -> str:
+        return prefix_of(self.target, self.work, self.id)
+
+
+@dataclass(frozen=True)
+class StepSettings:
+    target: str
+    work: str
+    version: str
+    wiring: Wiring = field(default_factory=Wiring)
+    shard: Shard | None = None
+    run: RunTag | None = None
+    is_from_file: bool = False
+    keeps_logs: bool = False
+    checkpoint_interval: float | None = None
+    job: str | None = None  # what tells its Job from any other
+    command: str | None = None  # under `lw run`, a hash of the program and its arguments
+
+    @property
+    def dependencies(self) -> tuple[Dependency, ...]:
+        return self.wiring.dependencies

@@ -1,0 +1,84 @@
+"""What a pipeline file and a template both say: how each work is made, and from what."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from linkwork.core.quantities import amount_of
+from linkwork.model.wiring import Recipe, Wiring
+
+Resource = dict[str, Any]  # Kubernetes' JSON
+
+
+@dataclass(frozen=True)
+class Code:
+    digest: str  # 32 hex digits, over paths, executable bits and bytes
+    archive: bytes = field(repr=False)  # a gzipped tar of regular files
+    held_back: tuple[str, ...] = field(default=(), compare=False)  # what goes only if it is named
+
+
+@dataclass(frozen=True)
+class Program:
+    """How a work of a pipeline file runs."""
+
+    command: tuple[str, ...]
+    image: str | None = None
+    code: Code | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    timeout: float | None = None
+    retries: int = 0
+    checkpoint: float | None = None
+    resources: Mapping[str, str] = field(default_factory=dict)  # Kubernetes quantities
+    pod: Resource = field(default_factory=dict)
+
+    @property
+    def cores(self) -> float:
+        return amount_of(self.resources.get("cpu", "1"))
+
+    @property
+    def memory(self) -> int:
+        """In bytes. 0 if it names none."""
+        return math.ceil(amount_of(self.resources.get("memory", "0")))
+
+    @property
+    def gpus(self) -> int:
+        return int(amount_of(self.resources.get("nvidia.com/gpu", "0")))
+
+    @property
+    def shared_memory(self) -> int:
+        """The size of /dev/shm in a container, where the default is 64 MiB."""
+        return self.memory or 2**30
+
+    @property
+    def thread_variables(self) -> dict[str, str]:
+        """Libraries would otherwise start a thread for every core that the machine has."""
+        names = ("LW_CPUS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+        return dict.fromkeys(names, str(math.ceil(self.cores)))
+
+
+# The last of a file's outputs: anything, or nothing. Stored recipes have hashed it.
+ALL_OUTPUTS = "*?"
+
+
+@dataclass(frozen=True)
+class Definition:
+    work: str
+    version: str
+    wiring: Wiring
+    recipe: Recipe | None
+    body: Program | Resource  # a template's is its `jobTemplate`
+
+    @property
+    def has_image(self) -> bool:
+        return not isinstance(self.body, Program) or self.body.image is not None
+
+
+@dataclass(frozen=True)
+class Expectation:
+    version: str
+    wiring: Wiring
+    recipe: Recipe | None
+    needs_image: bool
+    sources: frozenset[str]  # a target that has these is a member of a gather of this work

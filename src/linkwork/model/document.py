@@ -1,0 +1,167 @@
+"""Reads a target's document: its works, and what `lw rm` left of others."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from linkwork.core.errors import BadData, NotFound, NotReady
+from linkwork.core.text import listing, quoted
+from linkwork.model.record import (
+    Input,
+    Record,
+    Result,
+    input_fields,
+    inputs_as_fields,
+    optional,
+    parse_inputs,
+    parse_result,
+)
+from linkwork.model.wiring import Recipe
+from linkwork.model.work import Work
+
+ALL_WORKS = "*"  # in `_lw.removed`, for `lw rm TARGET`
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a complete work was made. It outlives the work, for the sake of its dependants."""
+
+    identity: Input
+    version: str | None
+    recipe: Recipe | None
+    is_outside_image: bool
+    inputs: tuple[Input, ...]
+
+    @classmethod
+    def of(cls, work: Work) -> "Provenance":
+        result = work.newest
+        is_outside = result.record.get("in_image") is False
+        return cls(work.identity, result.version, result.recipe, is_outside, tuple(work.inputs))
+
+    @classmethod
+    def parse(cls, target: str, work: str, fields: Record) -> "Provenance":
+        attempt, updated, digest = (
+            optional(fields, n, str) for n in ("attempt", "updated", "digest")
+        )
+        return cls(
+            Input(target, work, attempt, updated, digest),
+            optional(fields, "version", str),
+            optional(fields, "recipe", dict),
+            fields.get("in_image") is False,
+            parse_inputs(fields),
+        )
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields = input_fields(self.identity)
+        del fields["target"], fields["work"]
+        fields |= {"version": self.version, **inputs_as_fields(self.inputs)}
+        if self.recipe:
+            fields |= {"recipe": self.recipe, "in_image": not self.is_outside_image}
+        return fields
+
+
+class Document:
+    """A snapshot. A record is parsed when asked for, so a damaged one spoils only its own work."""
+
+    def __init__(self, target: str, fields: Record | None) -> None:
+        self.target = target
+        self.exists = fields is not None
+        self.fields: Record = fields or {"id": target}
+        self.records = self._section("works")
+        self.metadata = self._section("metadata")
+        self.deployment: object = self._section("_lw").get("deployment")
+        self.pending = self._section("_lw", "pending")
+        self.retired = self._section("_lw", "retired")
+        self.staged = self._section("_lw", "staged")
+        self.removed = self._section("_lw", "removed")
+        self.logs = self._section("_lw", "logs")
+        self.checkpoints = self._section("_lw", "checkpoints")
+        self._works: dict[str, Work | None] = {}
+
+    def _section(self, *path: str) -> Record:
+        section: Any = self.fields
+        for name in path:
+            section = section.get(name, {})
+        if not isinstance(section, dict):
+            raise BadData(
+                f"the document of target {quoted(self.target)} has the wrong shape: "
+                f"{quoted('.'.join(path))} must be an object. Mend or remove that field."
+            )
+        return section
+
+    @property
+    def is_vacant(self) -> bool:
+        """Linkwork made it, and it holds no result and no field of the user's."""
+        has_others = self.fields.keys() - {"id", "works", "metadata", "_lw"}
+        return "_lw" in self.fields and not (self.records or self.metadata or has_others)
+
+    @cached_property
+    def record_names(self) -> dict[str, list[str]]:
+        """For each work, the names of its records: its own, and those of its shards."""
+        names: dict[str, list[str]] = {}
+        for name, record in self.records.items():
+            is_shard = isinstance(record, dict) and "format" in record and "shard" in record
+            work = name.rpartition("-")[0] if is_shard else ""
+            names.setdefault(work or name, []).append(name)
+        return names
+
+    def result(self, name: str) -> Result | None:
+        return parse_result(self.target, name, self.records[name]) if name in self.records else None
+
+    def work(self, name: str) -> Work | None:
+        if name not in self._works:
+            results = map(self.result, self.record_names.get(name, ()))
+            self._works[name] = Work.of(name, list(filter(None, results)))
+        return self._works[name]
+
+    def readable_results(self, work: str) -> list[Result]:
+        results = []
+        for name in self.record_names.get(work, ()):
+            with suppress(BadData):
+                results.append(parse_result(self.target, name, self.records[name]))
+        return results
+
+    def remains_of(self, work: str) -> Provenance | None:
+        """What `lw rm` noted of the work, if that was complete."""
+        fields = self.removed.get(work)
+        with suppress(TypeError):
+            if isinstance(fields, Mapping):
+                return Provenance.parse(self.target, work, fields)
+        return None
+
+    def was_removed_between(self, work: str, started: datetime, now: datetime) -> bool:
+        entries = (self.removed.get(name) for name in (work, ALL_WORKS))
+        times = (entry.get("since") for entry in entries if isinstance(entry, Mapping))
+        return any(isinstance(since, datetime) and started < since <= now for since in times)
+
+    def require_work(self, name: str) -> Work:
+        if work := self.work(name):
+            return work
+        raise self.no_such_work(name)
+
+    def complete_work(self, name: str) -> Work:
+        work = self.require_work(name)
+        if work.shortfall:
+            raise NotReady(
+                f"work {quoted(name)} on target {quoted(self.target)} {work.shortfall}. "
+                "Run it again."
+            )
+        return work
+
+    def no_such_work(self, name: str) -> NotFound:
+        return NotFound(
+            f"target {quoted(self.target)} has no work {quoted(name)}. "
+            f"It has: {listing(self.record_names)}."
+        )
+
+
+def lenient_document(fields: Record) -> Document:
+    """One damaged document must not hide the targets after it."""
+    try:
+        return Document(fields["id"], fields)
+    except BadData:
+        return Document(fields["id"], {"id": fields["id"]})

@@ -1,0 +1,85 @@
+"""A result on its way to a record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from linkwork.model.attempt import Attempt, Usage
+from linkwork.model.record import FORMAT, SUCCEEDED, Fields, Input, inputs_as_fields
+from linkwork.model.wiring import Variables
+
+
+class Place(NamedTuple):
+    """Whose objects they are. gc deletes only those of its own place."""
+
+    bucket: str
+    home: str
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A result before its upload."""
+
+    attempt: Attempt
+    inputs: Sequence[Input]
+    artifacts: Sequence[str]
+    size: int
+    metadata: Mapping[str, Any]
+    is_pinned: bool = False
+    matrix: Variables = field(default_factory=dict)
+    is_source: bool = False
+    sheet: str | None = None  # of a source
+    # For each directory among the artifacts, how many files, links and empty directories it holds.
+    leaves: Sequence[int] = ()
+    usage: Usage | None = None
+
+    @property
+    def account(self) -> Fields:
+        """The part of the record that a manifest cannot tell."""
+        attempt, run = self.attempt, self.attempt.run
+        fields: Fields = {
+            "name": attempt.work,
+            "version": attempt.version,
+            "metadata": self.metadata,
+            "started": attempt.started,
+            **inputs_as_fields(self.inputs),
+        }
+        if attempt.shard:
+            fields["shard"] = asdict(attempt.shard)
+        if self.matrix:
+            fields["matrix"] = dict(self.matrix)
+        if self.is_source:
+            fields["source"] = True
+        if self.sheet:
+            fields["sheet"] = self.sheet
+        if attempt.group:
+            fields["group"] = attempt.group
+        if run:
+            fields["run"] = run.id
+        if run and run.forced_at and attempt.shard:
+            fields["forced_at"] = run.forced_at
+        if run and run.recipe:
+            fields |= {"recipe": dict(run.recipe), "in_image": not run.is_outside_image}
+        return fields
+
+    def record(
+        self, place: Place, manifest_sha256: str, digest: str | None, now: datetime
+    ) -> Fields:
+        return {
+            **self.account,
+            "status": SUCCEEDED,
+            "error": None,
+            "updated": now,
+            "artifacts": list(self.artifacts),
+            **({"usage": asdict(self.usage)} if self.usage else {}),
+            **({"leaves": list(self.leaves)} if self.leaves else {}),
+            "format": FORMAT,
+            "attempt": self.attempt.id,
+            "prefix": self.attempt.prefix,
+            **place._asdict(),
+            "bytes": self.size,
+            "manifest_sha256": manifest_sha256,
+            **({"digest": digest} if digest else {}),
+            **({"pinned": True} if self.is_pinned else {}),
+        }

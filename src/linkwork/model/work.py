@@ -1,0 +1,116 @@
+"""A work's result as a whole: one record, or those of all its shards."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from linkwork.core.names import joint_hash
+from linkwork.core.text import iso_time, quoted
+from linkwork.model.record import FORMAT, SUCCEEDED, Input, Result, may_be_source
+from linkwork.model.wiring import Recipe
+
+
+@dataclass(frozen=True)
+class Work:
+    """One result, or the results of all shards in order of index."""
+
+    name: str
+    newest: Result
+    results: tuple[Result, ...]
+
+    @classmethod
+    def of(cls, name: str, results: Sequence[Result]) -> "Work | None":
+        if not results:
+            return None
+        newest = max(results, key=lambda result: result.started)
+        if not newest.shard:
+            return cls(name, newest, (newest,))
+        count = newest.shard.count
+        shards = {r.shard.index: r for r in results if r.shard and r.shard.count == count}
+        return cls(name, newest, tuple(shards[index] for index in sorted(shards)))
+
+    @cached_property
+    def oldest(self) -> Result:
+        return min(self.results, key=lambda result: result.started)
+
+    @property
+    def shard_count(self) -> int | None:
+        return self.newest.shard.count if self.newest.shard else None
+
+    @property
+    def size(self) -> int | None:
+        sizes = [result.stored.size for result in self.results if result.stored]
+        return sum(sizes) if sizes else None
+
+    @property
+    def updated(self) -> datetime | None:
+        return max((result.updated for result in self.results if result.updated), default=None)
+
+    @property
+    def is_pinned(self) -> bool:
+        return all(r.record.get("pinned") is True for r in self.results) and not self.shortfall
+
+    @property
+    def is_source(self) -> bool:
+        """Whether it is surely one. Each program's record that has a digest has its usage too."""
+        result = self.newest
+        is_sure = result.record.get("format") == FORMAT or "run" not in result.record
+        return bool(result.digest) and is_sure and may_be_source(result.record)
+
+    @property
+    def sheet(self) -> str | None:
+        """The one whose row gave its target this work."""
+        sheet = self.newest.record.get("sheet")
+        return sheet if isinstance(sheet, str) else None
+
+    @cached_property
+    def shortfall(self) -> str | None:
+        """Why the work is not complete, or None if it is."""
+        for result in self.results:
+            if result.record.get("status") != SUCCEEDED:
+                return f"has the status {quoted(result.record.get('status'))}"
+        if self.shard_count is None:
+            return None
+        if len(self.results) < self.shard_count:
+            return f"has {len(self.results)} of its {self.shard_count} shards"
+        if len({(result.version, frozenset(result.inputs)) for result in self.results}) > 1:
+            return "has shards that differ in version or inputs"
+        if any(result.recipe != self.newest.recipe for result in self.results):
+            return "has shards that differ in their recipe"
+        return None
+
+    @cached_property
+    def digest(self) -> str | None:
+        digests = [
+            result.digest + (json.dumps(result.matrix, sort_keys=True) if result.matrix else "")
+            for result in self.results
+            if result.digest
+        ]
+        if self.shortfall or len(digests) < len(self.results):
+            return None
+        return joint_hash(digests) if self.shard_count else digests[0]
+
+    @cached_property
+    def identity(self) -> Input:
+        """What tells this result of the work from any other, and its digest."""
+        target, attempt = self.newest.target, self.newest.attempt
+        if attempt is None:
+            updated = self.newest.record.get("updated")
+            stamp = iso_time(updated) if isinstance(updated, datetime) else str(updated)
+            return Input(target, self.name, None, None if updated is None else stamp)
+        if self.shard_count:
+            attempt = joint_hash(str(result.attempt) for result in self.results)
+        return Input(target, self.name, attempt, digest=self.digest)
+
+    def as_input_of(self, recipe: Recipe | None) -> Input:
+        """What a dependant records. Without a recipe, any new result here makes it stale."""
+        return self.identity if recipe else replace(self.identity, digest=None)
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        """What it read, apart from an earlier result of its own."""
+        own = (self.newest.target, self.name)
+        inputs = dict.fromkeys(read for result in self.results for read in result.inputs)
+        return [read for read in inputs if read.members or (read.target, read.work) != own]

@@ -1,0 +1,1 @@
+"""What the command line, Python and the service share: put, get, submit and so on."""

@@ -1,0 +1,179 @@
+"""Chooses the stores, the pipeline and the runner, the same way for every command."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from linkwork.core.errors import BadConfig, BadUsage
+from linkwork.core.log import logger
+from linkwork.core.settings.namespace import Fit, read_fit
+from linkwork.core.settings.reader import Reader, matching
+from linkwork.core.settings.stores import StoreSettings, names_a_store, read_store_settings
+from linkwork.core.text import listing
+from linkwork.model.definition import Program
+from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.runner import Runner
+from linkwork.status.overview import Expectations
+from linkwork.step.settings import read_kill_after
+from linkwork.stores.connect import Stores
+from linkwork.stores.retry import Retry
+
+if TYPE_CHECKING:
+    from linkwork.runners.kubernetes.api import Api
+PIPELINE_FILE = Path("linkwork.yaml")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the caller says of where works run."""
+
+    file: Path | None
+    namespace: str | None
+    local: bool = False
+    docker: bool = False
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    choice: Choice
+    stores: StoreSettings
+    image: str | None
+    fit: Fit
+    kill_after: float
+    environ: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Engine:
+    load: Callable[[], Pipeline]
+    runner: Runner
+    cores: int | None = None  # None: the runs are Jobs
+
+
+def read_engine_settings(read: Reader, choice: Choice) -> EngineSettings:
+    return EngineSettings(
+        choice=replace(choice, file=choice.file or pipeline_file_here()),
+        stores=store_settings_here(read, choice.file),
+        image=read_image(read),
+        fit=read_fit(read),
+        kill_after=read_kill_after(read),
+        environ=read.environ,
+    )
+
+
+def read_image(read: Reader) -> str | None:
+    return read.optional("LW_IMAGE", matching(r"\S+", "must be an image's name, without spaces"))
+
+
+def own_image(named: str | None) -> str:
+    from importlib.metadata import version
+
+    return named or f"linkwork:{version('linkwork')}"
+
+
+def runs_here(settings: EngineSettings) -> bool:
+    choice, is_embedded = settings.choice, isinstance(settings.stores.place, Path)
+    if not choice.file and (choice.local or choice.docker):
+        raise BadConfig(
+            "there is no linkwork.yaml here, and templates run only as Jobs. Name a file with -f."
+        )
+    is_local = bool(choice.file and (choice.local or choice.docker or is_embedded))
+    if is_local and choice.namespace:
+        raise BadUsage(
+            "--namespace is for Jobs, but with --local, --docker or the embedded store, a file "
+            "runs on this machine. For Jobs, set LW_MONGODB_URI and the other store settings."
+        )
+    return is_local
+
+
+def load_expectations(settings: EngineSettings, stores: Stores) -> Expectations:
+    """What `lw submit` would ask of each result, if there is a file or a namespace was named."""
+    choice, uses_images = settings.choice, not runs_here(settings) or settings.choice.docker
+    if choice.file:
+        return load_file(choice.file).expectations(uses_images=uses_images)
+    if not choice.namespace:
+        return None
+    api = open_api(choice.namespace, stores.retry)
+    from linkwork.runners.kubernetes.runner import load_templates
+
+    return load_templates(api).expectations(uses_images=uses_images)
+
+
+def open_engine(settings: EngineSettings, stores: Stores) -> Engine:
+    choice = settings.choice
+    if runs_here(settings) and choice.file:
+        return _local_engine(choice.file, settings)
+    api = open_api(choice.namespace, stores.retry)
+    from linkwork.runners.kubernetes.runner import KubernetesRunner, load_templates
+
+    load = partial(load_file, choice.file) if choice.file else partial(load_templates, api)
+    return Engine(load, KubernetesRunner(api, own_image(settings.image), settings.fit))
+
+
+def _local_engine(file: Path, settings: EngineSettings) -> Engine:
+    from linkwork.runners.local.runner import LocalRunner
+
+    cores = len(os.sched_getaffinity(0))
+    runner = LocalRunner(
+        settings.stores,
+        settings.environ,
+        cores=cores,
+        kill_after=settings.kill_after,
+        uses_docker=settings.choice.docker,
+    )
+    return Engine(partial(load_file, file), runner, cores)
+
+
+def load_file(file: Path) -> Pipeline:
+    from linkwork.pipeline.file import load_pipeline
+
+    return load_pipeline(file)
+
+
+def tell_what_code_holds_back(pipeline: Pipeline) -> None:
+    from linkwork.pipeline.file.sieve import WHY_HELD_BACK
+
+    programs = (each.body for each in pipeline.definitions.values())
+    codes = (each.code for each in programs if isinstance(each, Program) and each.code)
+    if held_back := {path for code in codes for path in code.held_back}:
+        logger().info(f"left out of the code: {listing(held_back)}. {WHY_HELD_BACK}.")
+
+
+def open_api(namespace: str | None, retry: Retry) -> "Api":
+    with needing_cluster_extra():
+        from linkwork.runners.kubernetes.api import Api
+    return Api(namespace, retry)
+
+
+@contextmanager
+def needing_cluster_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise BadConfig(
+            f"this command needs the package {error.name}. Install Linkwork with its extra "
+            "`cluster`, or use the image linkwork-cluster."
+        ) from None
+
+
+def pipeline_file_here() -> Path | None:
+    return PIPELINE_FILE if os.path.lexists(PIPELINE_FILE) else None
+
+
+def store_settings_here(read: Reader, named_file: Path | None = None) -> StoreSettings:
+    """Beside a pipeline file, no setting is needed."""
+    file = pipeline_file_here() or named_file
+    if not (file or names_a_store(read)):
+        read.refuse(
+            "there is no linkwork.yaml in this directory (beside one, the store .linkwork needs "
+            "no settings)"
+        )
+    return read_store_settings(read, file.absolute().with_name(".linkwork") if file else None)
+
+
+def is_embedded_here(read: Reader) -> bool:
+    return read.is_set("LW_LOCAL") or bool(pipeline_file_here() and not names_a_store(read))

@@ -1,0 +1,1 @@
+"""`lw import`: makes a source of each row of a sheet."""

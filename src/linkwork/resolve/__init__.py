@@ -1,0 +1,1 @@
+"""What a work reads, how it falls into shards, and whether its result is current."""

@@ -1,0 +1,75 @@
+"""What a work's definition asks of its result, and how a result can depart from that."""
+
+from linkwork.core.text import counted, printable, quoted
+from linkwork.model.definition import Expectation
+from linkwork.model.document import Provenance
+from linkwork.model.record import Input
+from linkwork.model.wiring import Wiring
+from linkwork.model.work import Work
+
+_PARTS_OF_A_RECIPE = {
+    "run": "its command",
+    "code": "its code",
+    "env": "its env",
+    "image": "its image",
+    "version": "its version",
+    "wiring": "what it reads or writes",
+}
+
+
+def departure(made: Provenance, work: Work | None, expected: Expectation) -> str | None:
+    """How the result differs from what its definition would make."""
+    if made.version != expected.version:
+        return f"it has version {quoted(made.version)}, not {quoted(expected.version)}"
+    if work and work.shortfall:
+        return f"it {work.shortfall}"
+    if made.identity.attempt:  # a plain record says no more about how it was made
+        wiring = expected.wiring
+        if reason := (work and _other_shards(work, wiring)) or _unread(made, wiring):
+            return reason
+    return _change_of_recipe(made, expected)
+
+
+def _other_shards(work: Work, wiring: Wiring) -> str | None:
+    has = counted(work.shard_count, "shard") if work.shard_count else "no shards"
+    if wiring.has_counted_shards:  # their number follows from the inputs
+        return None if work.shard_count else f"it has {has}"
+    if work.shard_count != wiring.shards:
+        return f"it has {has}, not {wiring.shards or 'one whole'}"
+    for index, result in enumerate(work.results):
+        if result.matrix != (wiring.matrix.combination(index) if wiring.matrix else {}):
+            return "its matrix changed"
+    return None
+
+
+def _unread(made: Provenance, wiring: Wiring) -> str | None:
+    target = made.identity.target
+    was_read = {(read.target, read.work, bool(read.members)) for read in made.inputs}
+    for needed in wiring.dependencies:
+        read = Input(needed.target or target, needed.work, None)
+        if (read.target, read.work, False) not in was_read:
+            return f"it never read {label_of(read, target)}"
+    for gather in wiring.gathers:
+        if (gather.pattern, gather.work, True) not in was_read:
+            return f"it never gathered {printable(str(gather))}"
+    return None
+
+
+def _change_of_recipe(made: Provenance, expected: Expectation) -> str | None:
+    if expected.recipe is None:
+        return None
+    if made.recipe is None:
+        return "it was not made from this definition"
+    changed = [
+        label
+        for part, label in _PARTS_OF_A_RECIPE.items()
+        if made.recipe.get(part) != expected.recipe.get(part)
+    ]
+    if changed:
+        return f"{' and '.join(changed)} changed"
+    is_misplaced = made.is_outside_image and expected.needs_image
+    return "it was made outside its image" if is_misplaced else None
+
+
+def label_of(read: Input, home_target: str) -> str:
+    return printable(read.work if read.target == home_target else f"{read.work}@{read.target}")

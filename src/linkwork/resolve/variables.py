@@ -1,0 +1,89 @@
+"""The variables that a step decides for its program, from the results that it records."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from linkwork.core.errors import BadData
+from linkwork.core.text import listing, quoted
+from linkwork.model.attempt import StepSettings
+from linkwork.model.record import Result
+from linkwork.model.wiring import REFERENCE, Variables, parse_variable_name
+from linkwork.model.work import Work
+from linkwork.stores.encoding import plain
+
+_LONGEST_VARIABLE = 2**17 - 1  # the kernel's limit, with its name and =
+
+
+def matrix_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
+    """Its own combination, or that of the shard that it carries on."""
+    wiring, shard = step.wiring, step.shard
+    if shard and wiring.matrix:
+        return wiring.matrix.combination(shard.index)
+    if shard and wiring.has_counted_shards and (split := works[str(wiring.split)]).shard_count:
+        return split.results[shard.index].matrix
+    return {}
+
+
+def with_matrix_values(items: tuple[str, ...], values: Variables) -> tuple[str, ...]:
+    """`${NAME}` lets each shard take its own part of a dependency."""
+    return tuple(
+        re.sub(r"\$\{(\w+)\}", lambda found: values.get(found[1], found[0]), item) for item in items
+    )
+
+
+def variables_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
+    def look_up(reference: re.Match[str]) -> str:
+        work = works[reference["work"]]
+        values = {_text_in(result, reference) for result in results_read(step, work)}
+        if len(values) > 1:
+            raise BadData(
+                f"{quoted(reference[0])} differs between the shards of {quoted(work.name)}. "
+                "Split by that work, or let the program read $LW_INDIR/workflow.json."
+            )
+        return values.pop()
+
+    resolved = {name: REFERENCE.sub(look_up, value) for name, value in step.wiring.env.items()}
+    variables = resolved | dict(matrix_of(step, works))
+    for name, value in variables.items():
+        try:
+            parse_variable_name(name)
+        except ValueError as error:
+            raise BadData(f"the matrix of {quoted(step.wiring.split)} {error}.") from None
+        if "\0" in value or len(f"{name}={value}".encode(errors="replace")) > _LONGEST_VARIABLE:
+            raise BadData(
+                f"the value for {name} holds a NUL or passes 128 KiB, which no variable can. "
+                "Let the program read $LW_INDIR/workflow.json."
+            )
+    return variables
+
+
+def results_read(step: StepSettings, work: Work) -> tuple[Result, ...]:
+    """All of the work's, unless each shard of the step follows one of them."""
+    follows = step.wiring.has_counted_shards and step.wiring.split == work.name
+    if follows and step.shard and work.shard_count:
+        return (work.results[step.shard.index],)
+    return work.results
+
+
+def _text_in(result: Result, reference: re.Match[str]) -> str:
+    try:
+        value = plain(_value_at(result.metadata, reference["key"]))
+    except KeyError:
+        raise BadData(
+            f"{quoted(reference[0])} is not in the metadata of work {quoted(result.work)} on "
+            f"target {quoted(result.target)}, which has: {listing(result.metadata)}. Check the key."
+        ) from None
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _value_at(metadata: Any, key: str) -> Any:
+    """As typed, else in the lower case of `lw import`, else as a path through nested objects."""
+    if not isinstance(metadata, Mapping):
+        raise KeyError(key)
+    for spelling in (key, key.lower()):
+        if spelling in metadata:
+            return metadata[spelling]
+    outer, _, inner = key.partition(".")
+    return _value_at(metadata[outer], inner)

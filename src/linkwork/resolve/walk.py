@@ -1,0 +1,37 @@
+"""Follows a question from work to work, without recursion."""
+
+from collections.abc import Callable, Generator
+from typing import Generic, TypeVar
+
+from linkwork.core.names import Key
+
+T = TypeVar("T")
+# Yields each work that it must ask about, is sent the answer for that one, and returns its own.
+Inquiry = Generator[Key, T | None, T | None]
+
+
+class Answers(Generic[T]):
+    """Answers one question for each work. It keeps its own stack: a chain can be thousands deep."""
+
+    def __init__(self, inquire: Callable[[str, str], Inquiry[T]]) -> None:
+        self._inquire = inquire
+        self._known: dict[Key, T | None] = {}
+
+    def of(self, target: str, work: str) -> T | None:
+        asked = target, work
+        unfinished: list[tuple[Key, Inquiry[T]]] = []
+        while True:
+            if asked not in self._known:
+                self._known[asked] = None  # ends a cycle among records
+                unfinished.append((asked, self._inquire(*asked)))
+            if not unfinished:
+                return self._known[asked]
+            try:
+                asked = unfinished[-1][1].send(self._known[asked])
+            except StopIteration as answer:
+                asked, _ = unfinished.pop()
+                self._known[asked] = answer.value
+            except BaseException:
+                for key, _ in unfinished:  # or their placeholders would pass for answers
+                    del self._known[key]
+                raise

@@ -1,0 +1,146 @@
+"""Each work's state as the page shows it: what the store says, and what the scheduler adds."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Literal, NamedTuple
+
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.document import Document
+from linkwork.model.record import Fields
+from linkwork.model.work import Work
+from linkwork.pipeline.board import Sighting
+from linkwork.pipeline.runner import RunStatus
+from linkwork.resolve.currency import Currency
+from linkwork.server.activity import Activity, Doings
+from linkwork.server.background import PromptCurrency, SharedSurveys, StillSurveying
+from linkwork.server.driver import Driver
+from linkwork.server.pipeline_source import Known
+from linkwork.status.overview import Overview, TargetStatus, WorkStatus, with_logged, work_status
+from linkwork.status.states import State, statuses, whole_work
+from linkwork.stores.connect import Stores
+
+_Shown = State | Literal["queued", "cancelled", "broken", "unknown"]
+_SURVEYING = "the targets that it gathers are still being looked at"
+
+
+class Cell(NamedTuple):
+    state: _Shown
+    reason: str | None = None  # a failure's has the end of the program's output below it
+
+    def as_json(self) -> Fields:
+        return {"state": self.state, "reason": self.reason and self.reason.partition("\n")[0]}
+
+
+@dataclass(frozen=True)
+class Judged:
+    status: TargetStatus
+    cells: dict[str, Cell]
+
+    @property
+    def exists(self) -> bool:
+        document = self.status.document
+        has_content = document.exists and not document.is_vacant
+        return has_content or any(cell.state != "missing" for cell in self.cells.values())
+
+
+@dataclass
+class Look:
+    """One look at some targets, whose answers fit together."""
+
+    known: Known
+    activity: Activity
+    currency: Currency
+    overview: Overview
+    ledger: Ledger
+
+    def target(self, target: str) -> Judged:
+        document = self.currency.document(target)
+        return self.judge(document, self.overview.latest_attempts([target]))
+
+    def is_stale(self, target: str, work: str) -> bool:
+        return bool(self._recorded(self.currency.document(target), work).stale)
+
+    def judge(self, document: Document, journal: Sequence[Fields]) -> Judged:
+        self.currency.documents.add(document)
+        doings = self.activity.by_target.get(document.target, {})
+        recorded = {name: self._recorded(document, name) for name in document.record_names}
+        status = TargetStatus(document, [*recorded.values()], with_logged(journal, document))
+        # An unfinished attempt costs a look into the bucket, which an active run makes needless.
+        active = {work for work, each in doings.items() if each.active}
+        others = [row for row in status.attempts if whole_work(row["work"]) not in active]
+        stored = statuses(replace(status, attempts=others), doings, self.overview)
+        cells = {}
+        for name, each in stored.items():
+            cell, record = Cell(each.state, each.reason), recorded.get(name)
+            if record and record.work is None and cell.state == "incomplete":
+                cell = Cell("broken", record.problem)
+            elif cell.reason == _SURVEYING:
+                cell = Cell("unknown", _SURVEYING)
+            if name in doings:
+                cell = self._with_doings(
+                    cell, doings[name], status, record.work if record else None
+                )
+            cells[name] = cell
+        return Judged(status, cells)
+
+    def _recorded(self, document: Document, name: str) -> WorkStatus:
+        try:
+            return work_status(document, name, self.currency)
+        except StillSurveying:
+            return WorkStatus(name, document.work(name), None, _SURVEYING)
+
+    def _with_doings(
+        self, stored: Cell, doings: Doings, status: TargetStatus, work: Work | None
+    ) -> Cell:
+        if run := doings.active:
+            if self.activity.lost_contact:
+                return Cell("unknown", "it was active when the cluster last answered")
+            return Cell("running" if run.state == "running" else "queued", run.hindrance)
+        if stored.state == "current":
+            return stored
+        if doings.waiting:
+            return Cell("waiting", doings.waiting)
+        if doings.mishap and self._still_stands(doings.mishap, status, work):
+            if doings.mishap.status.state == "gone":
+                return Cell("cancelled", "its last run was cancelled")
+            return Cell("failed", self.activity.error_of(doings.mishap))
+        if doings.given_up and stored.state in ("missing", "stale", "incomplete"):
+            before = f"{stored.reason.rstrip('.')}. " if stored.reason else ""
+            return Cell(stored.state, f"{before}The last request for it gave up: {doings.given_up}")
+        return stored
+
+    def _still_stands(self, mishap: Sighting, status: TargetStatus, work: Work | None) -> bool:
+        """Whether no result, attempt or removal has come after the run."""
+        run, now = mishap.status, self.ledger.now()
+        is_made = work and not work.shortfall
+        if (
+            work
+            and is_made
+            and not (run.replaces_since and work.oldest.started <= run.replaces_since)
+        ):
+            return False
+        ended = now - timedelta(seconds=max(time.monotonic() - mishap.ended_at, 0))
+        attempts = (row for row in status.attempts if whole_work(row["work"]) == run.work)
+        # The pod of a deleted Job lives on for a moment, and may still begin an attempt.
+        starts = (row["started"] for row in attempts if not _is_in_pod_of(run, row))
+        is_removed = status.document.was_removed_between(run.work, ended, now)
+        return not is_removed and all(start <= ended for start in starts)
+
+
+def _is_in_pod_of(run: RunStatus, attempt: Fields) -> bool:
+    return bool(run.job) and str(attempt.get("pod")).startswith(f"{run.job}-")
+
+
+class States:
+    def __init__(self, stores: Stores, driver: Driver) -> None:
+        self.ledger, self._overview, self._driver = Ledger(stores), Overview(stores), driver
+        self._surveys = SharedSurveys(self.ledger, {})
+
+    def look(self) -> Look:
+        known, surveys = self._driver.source.known(), self._surveys
+        if known.expectations != surveys.expectations:
+            surveys = self._surveys = SharedSurveys(self.ledger, known.expectations)
+        activity = self._driver.activity()
+        return Look(known, activity, PromptCurrency(surveys), self._overview, self.ledger)

@@ -1,0 +1,1 @@
+"""The service's routes: requests in, JSON or bytes out."""

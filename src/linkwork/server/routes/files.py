@@ -1,0 +1,90 @@
+"""The routes of a work's files: one file, all as a list, or folder by folder."""
+
+from collections.abc import Sequence
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from linkwork.artifacts.catalog import Contents, Unmatched, find_file, padded
+from linkwork.artifacts.fetch import Fetcher
+from linkwork.core.errors import NotFound
+from linkwork.core.text import quoted
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.record import Fields
+from linkwork.operations.get.files import holders_of
+from linkwork.server.routes.downloads import download
+from linkwork.server.routes.http import Json, paging, segment, target_in
+from linkwork.server.routes.manifests import Manifests
+from linkwork.stores.connect import Stores
+
+
+class Files:
+    def __init__(self, stores: Stores) -> None:
+        self._stores, self._ledger, self._manifests = stores, Ledger(stores), Manifests(stores)
+
+    async def listing(self, request: Request) -> Response:
+        (after, limit), folder = paging(request), request.query_params.get("folder")
+        work = await self._contents(request)
+        if folder is None:
+            return Json(await run_in_threadpool(all_files, work, after, limit))
+        return Json(await run_in_threadpool(folder_of, work, folder, after, limit))
+
+    async def file(self, request: Request) -> Response:
+        path = segment(request, "path")
+        try:
+            contents, entry = find_file(await self._contents(request, path), path)
+        except Unmatched:
+            work = segment(request, "work")
+            raise NotFound(f"work {quoted(work)} has no file {quoted(path)}.") from None
+        fetcher, is_head = Fetcher(contents, self._stores), request.method == "HEAD"
+        return await run_in_threadpool(download, entry, fetcher, request.headers, is_head=is_head)
+
+    async def _contents(self, request: Request, path: str | None = None) -> list[Contents]:
+        """Of all shards, or of the one that the path leads into."""
+        target, name = target_in(request), segment(request, "work")
+        work = await run_in_threadpool(
+            lambda: self._ledger.read_existing(target).complete_work(name)
+        )
+        results = work.results if path is None else holders_of(path, work.results)
+        return await self._manifests.of(results)
+
+
+def all_files(work: Sequence[Contents], after: str, limit: int) -> Fields:
+    files = sorted(
+        (path, entry.size)
+        for contents in work
+        for entry in contents.entries
+        if entry.kind == "file" and (path := contents.mount + entry.path) > after
+    )
+    return _page([{"path": path, "size": size} for path, size in files[: limit + 1]], limit)
+
+
+def folder_of(work: Sequence[Contents], folder: str, after: str, limit: int) -> Fields:
+    """A folder's path ends in a slash, and it has the count and size of all files below it."""
+    prefix = f"{folder.rstrip('/')}/" if folder.rstrip("/") else ""
+    prefix = padded(prefix, (contents.owner.shard for contents in work))
+    items: dict[str, Fields] = {}
+    exists = not prefix
+    for contents in work:
+        for entry in contents.entries:
+            if not (path := contents.mount + entry.label).startswith(prefix):
+                continue
+            exists = True
+            name, slash, _ = path.removeprefix(prefix).partition("/")
+            if slash:
+                own = f"{prefix}{name}/"
+                item = items.setdefault(own, {"path": own, "size": 0, "files": 0})
+                item["size"] += entry.size
+                item["files"] += entry.kind == "file"
+            elif name:
+                link = {"link": entry.link_target} if entry.kind == "link" else {}
+                items[path] = {"path": path, "size": entry.size, **link}
+    if not exists:
+        raise NotFound(f"there is no folder {quoted(folder)}.")
+    paths = sorted(path for path in items if path > after)[: limit + 1]
+    return _page([items[path] for path in paths], limit) | {"count": len(items)}
+
+
+def _page(items: list[Fields], limit: int) -> Fields:
+    return {"files": items[:limit], "next": items[limit - 1]["path"] if items[limit:] else None}

@@ -1,0 +1,59 @@
+"""One target's works with their states, and what each reads."""
+
+from collections.abc import Iterator
+
+from linkwork.model.record import Fields
+from linkwork.model.work import Work
+from linkwork.server.live_states import Cell, Judged, Look
+
+
+def graph_of(target: str, look: Look) -> Fields:
+    judged, pipeline = look.target(target), look.known.pipeline
+    works = {each.name: each.work for each in judged.status.works}
+    reads = {
+        name: list(_reads(name, target, works.get(name), look))
+        for name in (*pipeline.definitions, *pipeline.problems, *judged.cells)
+    }
+    # A source that is read only from other targets has no place here.
+    for read in [read for each in reads.values() for read in each if not read["target"]]:
+        reads.setdefault(read["work"], [])
+    reads = {name: reads[name] for name in (*look.known.works, *reads) if name in reads}
+    return {
+        "absent": None if judged.exists else str(look.ledger.no_such_target(target)),
+        "works": [
+            {
+                "name": name,
+                **cell_of(name, judged, look).as_json(),
+                "defined": name in pipeline.definitions,
+                "reads": read,
+            }
+            for name, read in reads.items()
+        ],
+    }
+
+
+def cell_of(name: str, judged: Judged, look: Look) -> Cell:
+    """Also of a work of which the target knows nothing."""
+    cell, pipeline = judged.cells.get(name, Cell("missing")), look.known.pipeline
+    if cell.state != "missing":
+        return cell
+    if name in pipeline.problems:
+        return Cell("broken", pipeline.problems[name])
+    if name in judged.status.document.removed:
+        return Cell("missing", "its result was removed")
+    if name in pipeline.definitions:
+        return Cell("missing", "it has no result yet")
+    return Cell("missing", "it is a source: add it with `lw put` or `lw import`")
+
+
+def _reads(name: str, target: str, work: Work | None, look: Look) -> Iterator[Fields]:
+    """By its definition or, without one, by its record."""
+    if definition := look.known.pipeline.definitions.get(name):
+        wiring = definition.wiring
+        found = [(each.work, each.target or target, False) for each in wiring.dependencies]
+        found += [(each.work, each.pattern, True) for each in wiring.gathers]
+    else:
+        found = [(e.work, e.target, bool(e.members)) for e in (work.inputs if work else ())]
+    for needed, home, is_gather in found:
+        is_own = home == target and not is_gather
+        yield {"work": needed, "target": None if is_own else home, "gather": is_gather}

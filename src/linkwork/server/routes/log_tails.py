@@ -1,0 +1,56 @@
+"""Kept logs. The end of one that is being watched is remembered, so that only news is fetched."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.record import Fields
+from linkwork.status.kept_logs import Logged, LogReader, named_attempt, require_attempt
+from linkwork.stores.connect import Stores
+from linkwork.stores.encoding import plain
+
+_TAIL_BYTES = 128 * 1024
+_TAILS_KEPT = 64
+
+
+class _Tail:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.reader: LogReader | None = None
+        self.data, self.is_cut = b"", False
+
+
+class Logs:
+    def __init__(self, stores: Stores) -> None:
+        self._stores, self._ledger = stores, Ledger(stores)
+        self._tail_of: Callable[[str], _Tail] = lru_cache(_TAILS_KEPT)(lambda _prefix: _Tail())
+
+    def attempt(self, target: str, work: str, shard: int | None, id: str | None) -> Logged:
+        document = self._ledger.read(target)
+        if id:
+            return named_attempt(document, work, shard, id)
+        return require_attempt(document, work, shard, self._ledger.now())
+
+    def whole(self, attempt: Logged) -> bytes:
+        return LogReader(attempt, self._stores).news()
+
+    def end(self, attempt: Logged) -> Fields:
+        state = LogReader(attempt, self._stores).state(self._ledger.now())
+        tail = self._tail_of(attempt.prefix)
+        with tail.lock:
+            # A reader that has failed may have passed over a segment, so it is not kept.
+            reader, tail.reader = tail.reader, None
+            earlier = tail.data if reader else b""
+            reader = reader or LogReader(attempt, self._stores)
+            data = earlier + reader.news()
+            tail.is_cut = tail.is_cut or len(data) > _TAIL_BYTES
+            tail.data, tail.reader = data[-_TAIL_BYTES:], reader
+            return {
+                "attempt": attempt.id,
+                "shard": attempt.shard,
+                "started": plain(attempt.started),
+                "state": "failed" if attempt.has_failed else state,
+                "text": tail.data.decode(errors="replace"),
+                "cut": tail.is_cut,
+            }

@@ -1,0 +1,78 @@
+"""The routes that plan, start, cancel and count runs."""
+
+import asyncio
+import copy
+import time
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from linkwork.core.names import parse_work
+from linkwork.core.settings.reader import parse_duration
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.record import Fields
+from linkwork.pipeline.goal import Goal, Need, is_stuck
+from linkwork.server import metrics
+from linkwork.server.driver import Driver
+from linkwork.server.routes.http import Json, flag, query, segment, target_in
+from linkwork.status.overview import summary_of
+from linkwork.stores.connect import Stores
+
+_LONGEST_WAIT = 600
+_SECONDS_BETWEEN_LOOKS = 0.05
+
+
+class Runs:
+    def __init__(self, stores: Stores, driver: Driver) -> None:
+        self._driver, self._ledger = driver, Ledger(stores)
+
+    def plan(self, request: Request) -> Response:
+        needs = self._driver.plan(target_in(request), segment(request, "work"))
+        return Json({"steps": [_step(need) | {"members": _members(need)} for need in needs]})
+
+    def cancel(self, request: Request) -> Response:
+        work = query(request, "work", parse_work, None)
+        runs, requested = self._driver.cancel(target_in(request), work)
+        cancelled = [{"work": run.work, "job": run.job or run.id} for run in runs]
+        return Json({"cancelled": cancelled, "requests": requested})
+
+    def metrics(self, _request: Request) -> Response:
+        works = self._driver.source.known().pipeline.definitions
+        text = self._driver.metrics.text(works, (run.work for run in self._driver.active_runs()))
+        return Response(text, media_type=metrics.MEDIA_TYPE)
+
+    async def request_work(self, request: Request) -> Response:
+        deadline = time.monotonic() + min(
+            query(request, "wait", parse_duration, 0.0), _LONGEST_WAIT
+        )
+        is_retry = flag(request, "retry")
+        target, work = target_in(request), segment(request, "work")
+        goal = await run_in_threadpool(self._driver.request, target, work, is_retry=is_retry)
+        while not goal.is_over and time.monotonic() < deadline:
+            if self._driver.stopping.is_set() or await request.is_disconnected():
+                break
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        return await run_in_threadpool(self._outcome, goal)
+
+    def _outcome(self, goal: Goal) -> Response:
+        needs = goal.needs
+        if goal.failure:
+            raise copy.copy(goal.failure)
+        if not needs:
+            return Json(summary_of(self._ledger.read(goal.target).complete_work(goal.work)))
+        body: Fields = {"steps": list(map(_step, needs))}
+        if not is_stuck(needs):
+            return Json(body, 202)
+        error = "\n".join(need.failure for need in needs if need.error)
+        return Json(body | {"error": error}, 409)
+
+
+def _step(need: Need) -> Fields:
+    shown = ("target", "work", "state", "reason", "job", "error")
+    return {name: getattr(need, name) for name in shown}
+
+
+def _members(need: Need) -> dict[str, int]:
+    """How many members of each gather have to be made first."""
+    return {each.work: len(each.out_of_date(need.target)) for each in need.gathers}

@@ -1,0 +1,225 @@
+"""Where targets stand, as `lw status` and the service show it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from linkwork.core.errors import BadConfig, BadData
+from linkwork.ledger.attempt_entries import Successes, traces_in
+from linkwork.ledger.journal import stage_of
+from linkwork.ledger.ledger import PAGE_SIZE, Ledger
+from linkwork.ledger.shard_sets import ShardSet
+from linkwork.model.definition import Expectation
+from linkwork.model.document import Document, lenient_document
+from linkwork.model.record import SUCCEEDED, Fields, inputs_as_fields
+from linkwork.model.work import Work
+from linkwork.resolve.currency import Currency
+from linkwork.status.kept_logs import Logged, LogReader
+from linkwork.stores.connect import Stores
+from linkwork.stores.encoding import plain
+from linkwork.stores.ports import ACTIVE_STAGES, BOOKKEEPING, NAMES, WHOLE
+
+_NEVER = datetime.max.replace(tzinfo=UTC)
+_TOLD_BY_A_LOG = ("work", "version", "started", "pod", "exit_code", "error", "usage")
+Expectations = Mapping[str, Expectation] | None  # None: the records alone decide
+
+
+@dataclass(frozen=True)
+class WorkStatus:
+    name: str
+    work: Work | None  # None: its record cannot be read
+    problem: str | None
+    stale: str | None = None
+    rerun: ShardSet | None = None  # the shards that wait to replace it
+
+    def as_json(self) -> Fields:
+        fields = summary_of(self.work) if self.work else {"name": self.name, "error": self.problem}
+        return fields | {"stale": bool(self.stale), "stale_because": self.stale}
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    document: Document
+    works: Sequence[WorkStatus]
+    attempts: Sequence[Fields]  # each work's last, and the active ones; oldest first
+
+    @property
+    def notable_attempts(self) -> list[Fields]:
+        """Those under way, and each work's last one if it failed and nothing has made up for it."""
+        last = {row["work"]: row for row in self.attempts}
+        successes = Successes(self.document, _NEVER)
+
+        def is_open(row: Fields) -> bool:
+            is_last = row is last[row["work"]] and row["stage"] != "succeeded"
+            return is_last and not successes.have_overtaken(row["work"], row["started"])
+
+        return [row for row in self.attempts if row["stage"] in ACTIVE_STAGES or is_open(row)]
+
+    @property
+    def failures(self) -> list[Fields]:
+        return [row for row in self.notable_attempts if row["stage"] in ("failed", "lost")]
+
+    def as_json(self) -> Fields:
+        works = {status.name: status.as_json() for status in self.works}
+        return {"id": self.document.target, "works": works}
+
+
+def summary_of(work: Work) -> Fields:
+    """The record or, for a sharded work, one that sums up those of its shards."""
+    if work.shard_count is None:
+        return dict(plain(work.newest.record))
+    read = inputs_as_fields(work.newest.inputs)
+    return {
+        "name": work.name,
+        "version": work.newest.version,
+        "status": "Incomplete" if work.shortfall else SUCCEEDED,
+        "updated": plain(work.updated),
+        "attempt": work.identity.attempt,
+        "bytes": work.size,
+        **read,
+        "inputs": [{"updated": None} | fields for fields in read["inputs"]],
+        "digest": work.digest,
+        **({"pinned": True} if work.is_pinned else {}),
+        "shard_count": work.shard_count,
+        "shards": [plain(result.record) for result in work.results],
+    }
+
+
+class Overview:
+    def __init__(self, stores: Stores) -> None:
+        self._stores, self._ledger = stores, Ledger(stores)
+
+    def target(self, target: str, expectations: Expectations) -> TargetStatus:
+        currency = Currency(self._ledger, expectations)
+        document, attempts = currency.document(target), self.latest_attempts([target])
+        if not document.exists and not attempts:
+            raise self._ledger.no_such_target(target)
+        works = [work_status(document, name, currency) for name in document.record_names]
+        return TargetStatus(document, works, with_logged(attempts, document))
+
+    def end_of_log(self, document: Document, attempt: str) -> bytes | None:
+        """None if none was kept."""
+        reader = self._log_reader(document, attempt)
+        return reader.news()[-4096:] if reader else None
+
+    def stage_by_log(self, document: Document, attempt: str) -> str:
+        """Of an attempt that has reported no end: `running`, `lost` or `ended`."""
+        reader = self._log_reader(document, attempt)
+        return reader.state(self._ledger.now()) if reader else "ended"
+
+    def _log_reader(self, document: Document, attempt: str) -> LogReader | None:
+        for trace in traces_in(document, "logs"):
+            if trace.id == attempt:
+                logged = Logged(trace.id, trace.name, trace.prefix, trace.started, trace.fields)
+                return LogReader(logged, self._stores)
+        return None
+
+    def latest_attempts(self, targets: Sequence[str]) -> list[Fields]:
+        if not self._stores.journal:
+            return []
+        rows = self._stores.retry(partial(self._stores.journal.latest_rows, targets))
+        return list(self._staged(sorted(rows, key=lambda row: row["started"])))
+
+    def every_attempt(self, document: Document) -> Iterator[Fields]:
+        """As JSON, oldest first. Without a journal, those that kept logs tell of."""
+        if not self._stores.journal:
+            return map(plain, with_logged([], document))
+        rows = self._stores.retry(partial(self._stores.journal.rows, document.target))
+        return map(plain, self._staged(rows))
+
+    def _staged(self, rows: Sequence[Fields]) -> Iterator[Fields]:
+        now = self._ledger.now()
+        return (row | {"stage": stage_of(row, now)} for row in rows)
+
+    def targets(
+        self,
+        after: str,
+        wanted: int,
+        *,
+        missing: str | None = None,
+        failed: bool = False,
+        keeps_logs: bool = False,
+        names_only: bool = False,
+    ) -> Iterator[Document]:
+        """`wanted` is how many the caller will take. With `keeps_logs`, failures are on record."""
+        view = NAMES if names_only and not missing else WHOLE
+        scanned = map(lenient_document, self._ledger.scan(after, view, wanted=wanted))
+        documents = (
+            self._failed(after, keeps_logs) if failed else (d for d in scanned if not d.is_vacant)
+        )
+        return (found for found in documents if not (missing and _is_complete(found, missing)))
+
+    def stale_among(
+        self, documents: Iterator[Document], expectations: Expectations
+    ) -> Iterator[tuple[str, list[str]]]:
+        """The targets that have stale works, with those."""
+        currency = Currency(self._ledger, expectations, is_scan=True)
+        for scanned in documents:
+            currency.documents.add(scanned)
+            if stale := [
+                n for n in scanned.record_names if work_status(scanned, n, currency).stale
+            ]:
+                yield scanned.target, stale
+
+    def _failed(self, after: str, keeps_logs: bool) -> Iterator[Document]:
+        journal = self._stores.journal
+        if not journal:
+            yield from self._failed_by_their_logs(after, keeps_logs or bool(after))
+            return
+        while page := self._stores.retry(partial(journal.unfinished_targets, after, PAGE_SIZE)):
+            rows = self.latest_attempts(page)
+            for target in page:
+                own = [row for row in rows if row["target"] == target]
+                status = TargetStatus(self._ledger.read(target), (), own)
+                if status.failures:
+                    yield status.document
+            after = page[-1]
+
+    def _failed_by_their_logs(self, after: str, keeps_logs: bool) -> Iterator[Document]:
+        for scanned in map(lenient_document, self._ledger.scan(after, BOOKKEEPING)):
+            keeps_logs = keeps_logs or "logs" in scanned.fields.get("_lw", ())
+            if scanned.logs:
+                document = self._ledger.read(scanned.target)
+                if TargetStatus(document, (), with_logged([], document)).failures:
+                    yield document
+        if not keeps_logs:
+            raise BadConfig(
+                "no failure has left a log, and others are known only from the journal, which is "
+                "off. Set LW_MONGODB_JOURNAL, for the runs too: to `on` for the embedded store, "
+                "else to a collection's name."
+            )
+
+
+def with_logged(rows: Sequence[Fields], document: Document) -> list[Fields]:
+    """The journal's rows and, in the same form, the other attempts that have a log's entry."""
+    logged = {
+        trace.id: {
+            "attempt": trace.id,
+            "target": document.target,
+            "stage": "failed" if "error" in trace.fields else "unfinished",
+            **{name: trace.fields.get(name) for name in _TOLD_BY_A_LOG},
+        }
+        for trace in traces_in(document, "logs")
+    }
+    merged = logged | {row["attempt"]: row for row in rows}
+    return sorted(merged.values(), key=lambda row: row["started"])
+
+
+def work_status(document: Document, name: str, currency: Currency) -> WorkStatus:
+    try:
+        work = document.require_work(name)
+        stale = currency.why_out_of_date(document.target, name)
+        sets = list(ShardSet.all_in(document, name))
+    except BadData as error:
+        return WorkStatus(name, None, str(error))
+    rerun = max(sets, key=lambda each: each.fields["since"], default=None)
+    return WorkStatus(name, work, work.shortfall, stale, rerun)
+
+
+def _is_complete(document: Document, name: str) -> bool:
+    try:
+        work = document.work(name)
+    except BadData:
+        return False
+    return work is not None and work.shortfall is None

@@ -1,0 +1,94 @@
+"""What an attempt leaves besides its result: its usage, its log and its checkpoint."""
+
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import Self
+
+from linkwork.core.errors import BadData, NotReady, as_failure
+from linkwork.core.text import printable
+from linkwork.ledger.commit import Outcome
+from linkwork.ledger.journal import Journal
+from linkwork.model.attempt import Attempt, StepSettings, Usage
+from linkwork.model.record import Fields
+from linkwork.step.checkpoints import Saver
+from linkwork.step.directories import Workspace
+from linkwork.step.logs.upload import LogKeeper
+from linkwork.step.plan import Plan
+from linkwork.step.prepare import prepare
+from linkwork.step.supervision.ending import Ending
+from linkwork.stores.connect import Stores
+
+_LONGEST_ERROR = 500
+
+
+class Keeper:
+    """Leaving the block stores what is left to store, however the attempt ended."""
+
+    def __init__(self, attempt: Attempt, journal: Journal, stores: Stores) -> None:
+        self._attempt, self._journal, self._stores = attempt, journal, stores
+        self._log: LogKeeper | None = None
+        self._saver: Saver | None = None
+        self._ending: Ending | None = None
+        self.outcome: Outcome | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def prepare(self, step: StepSettings, workspace: Workspace) -> Plan:
+        """A failure here has no output, but is an attempt's end all the same."""
+        try:
+            return prepare(step, self._attempt, workspace, self._stores, self._journal.progress)
+        except (BadData, NotReady):  # after others, the stores are in no state to be told
+            if step.keeps_logs:
+                self.keep_log(None)
+            raise
+
+    def keep_log(self, directory: Path | None) -> None:
+        self._log = LogKeeper(self._attempt, self._journal.pod, directory, self._stores)
+
+    def keep_checkpoint(self, plan: Plan, outdir: Path) -> None:
+        if asked := plan.checkpoint:
+            self._saver = Saver(self._attempt, asked.key, asked.interval, outdir, self._stores)
+
+    @property
+    def is_keeping(self) -> bool:
+        return bool(self._log or self._saver)
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._ending.usage if self._ending else None
+
+    def note(self, ending: Ending) -> None:
+        self._ending = ending
+        if ending.usage:
+            self._journal.note_usage(ending.usage)
+        if self._saver:
+            self._saver.stop()
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if self.is_keeping:
+            carry_on_through_sigterm()
+        if self._saver:
+            self._saver.stop()
+            # Before the log, since the grace period may not be enough for both.
+            if error and self._ending and self._ending.has_left_its_files_whole:
+                self._saver.save_once_more(self._journal.progress)
+            elif error and self._ending:
+                self._saver.warn_of_unsaved()
+        if self._log:
+            has_result = self.outcome in (Outcome.COMMITTED, Outcome.STAGED)
+            self._log.close(None if has_result else self._account_of(error))
+
+    def _account_of(self, error: BaseException | None) -> Fields:
+        account: Fields = {"usage": asdict(self.usage)} if self.usage else {}
+        if error:
+            failure = as_failure(error)
+            cause = printable(str(failure).partition("\n")[0])[:_LONGEST_ERROR]
+            account |= {"exit_code": failure.exit_code, "error": cause}
+        return account
+
+
+def carry_on_through_sigterm() -> None:
+    """Hours of work are about to be saved, and the grace period may well be enough for that."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
