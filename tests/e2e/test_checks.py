@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from linkwork.core.settings.namespace import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.checks import namespace_checks
 from linkwork.runners.kubernetes.inject import inject
@@ -17,7 +17,7 @@ from tools.cluster import IMAGE, KUBECONFIG, resource
 
 @pytest.fixture
 def faults(space, monkeypatch):
-    def found(fit=NO_FIT, kubeconfig=KUBECONFIG):
+    def found(fit=NO_RULES, kubeconfig=KUBECONFIG):
         monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
         findings = list(namespace_checks(Api(space.namespace, Retry(5)), fit))
         assert len(findings) >= 8
@@ -83,17 +83,17 @@ def limit_range(kind="Container", **rule):
 @pytest.mark.parametrize(
     ("rules", "fit", "phrase"),
     [
-        ([quota({"limits.cpu": "8"})], NO_FIT, "LW_CPU_LIMIT"),
-        ([quota({"limits.cpu": "8"})], Fit(1000), None),
-        ([quota({"limits.cpu": "8"}), limit_range(default={"cpu": "1"})], NO_FIT, None),
-        ([quota({"limits.memory": "1Gi", "cpu": "1"})], NO_FIT, "limits.memory is 1Gi"),
-        ([limit_range(max={"memory": "1Gi"})], NO_FIT, "allows 1Gi"),
-        ([limit_range("Pod", max={"memory": "1Gi"})], NO_FIT, "allows 1Gi"),
-        ([limit_range(max={"cpu": "500m"})], Fit(1000), "LW_CPU_LIMIT"),
-        ([limit_range(min={"memory": "200Mi"})], NO_FIT, "demands 200Mi"),
-        ([limit_range(default={"cpu": "50m"})], NO_FIT, "below their request"),
-        ([limit_range(maxLimitRequestRatio={"memory": "4"})], NO_FIT, "4 times"),
-        ([limit_range(max={"memory": "2Gi", "cpu": "2"})], NO_FIT, None),
+        ([quota({"limits.cpu": "8"})], NO_RULES, "LW_CPU_LIMIT"),
+        ([quota({"limits.cpu": "8"})], NamespaceRules(1000), None),
+        ([quota({"limits.cpu": "8"}), limit_range(default={"cpu": "1"})], NO_RULES, None),
+        ([quota({"limits.memory": "1Gi", "cpu": "1"})], NO_RULES, "limits.memory is 1Gi"),
+        ([limit_range(max={"memory": "1Gi"})], NO_RULES, "allows 1Gi"),
+        ([limit_range("Pod", max={"memory": "1Gi"})], NO_RULES, "allows 1Gi"),
+        ([limit_range(max={"cpu": "500m"})], NamespaceRules(1000), "LW_CPU_LIMIT"),
+        ([limit_range(min={"memory": "200Mi"})], NO_RULES, "demands 200Mi"),
+        ([limit_range(default={"cpu": "50m"})], NO_RULES, "below their request"),
+        ([limit_range(maxLimitRequestRatio={"memory": "4"})], NO_RULES, "4 times"),
+        ([limit_range(max={"memory": "2Gi", "cpu": "2"})], NO_RULES, None),
     ],
 )
 def test_it_foretells_what_admission_does(space, faults, rules, fit, phrase):

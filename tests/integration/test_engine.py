@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from linkwork.core.errors import NotReady, Unavailable
-from linkwork.pipeline.runner import Contact
+from linkwork.pipeline.runner import ContactChange
 from tests.support.engine import World, definition
 from tests.support.sites import LocalSite
 
@@ -117,7 +117,7 @@ def test_lost_contact_ends_the_wait_for_room(world):
     world.definitions["other"] = definition("other")
     waiting = world.submit("other", "t", max_runs=1)
     waiting.turn()
-    waiting.listener(Contact(Unavailable("401")))
+    waiting.listener(ContactChange(Unavailable("401")))
     with pytest.raises(Unavailable, match="401"):
         waiting.turn()
     assert world.started == ["a@t"]

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwork.core.errors import BadConfig
-from linkwork.core.settings.namespace import NO_FIT, Fit, read_fit
+from linkwork.core.settings.namespace import NO_RULES, NamespaceRules, read_namespace_rules
 from linkwork.core.settings.reader import Reader
 from linkwork.runners.kubernetes.labelled import Injector
 from linkwork.runners.kubernetes.pods import explanation
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 WRAPPER = "/lw/control/lw-wrap"
 
 
-def through(text, fit=NO_FIT, entrypoint=(), cmd=()):
+def through(text, fit=NO_RULES, entrypoint=(), cmd=()):
     injector = Injector(IMAGE, fit, lambda image, _: Startup(f"{image}@pin", entrypoint, cmd))
     return injector.stream(text if isinstance(text, bytes) else text.encode())
 
@@ -65,7 +65,7 @@ def as_kubectl_reads(text):
 
 @pytest.mark.parametrize("as_kind", [dict, as_cronjob])
 @pytest.mark.parametrize(
-    ("fit", "more"), [(NO_FIT, []), (Fit(1000, True), ["cpu-limit", "assigned-user"])]
+    ("fit", "more"), [(NO_RULES, []), (NamespaceRules(1000, True), ["cpu-limit", "assigned-user"])]
 )
 def test_it_gives_what_the_components_give(as_kind, fit, more):
     made = job("step")
@@ -244,7 +244,7 @@ def test_the_command_prints_all_or_nothing():
 @pytest.mark.parametrize("text", ["0", "0m", "-1", "two", "0.0001", "1Gi"])
 def test_a_bad_cpu_limit(text):
     with pytest.raises(BadConfig, match="LW_CPU_LIMIT"), Reader({"LW_CPU_LIMIT": text}) as read:
-        read_fit(read)
+        read_namespace_rules(read)
 
 
 def test_the_pods_of_a_file_fit_too(tmp_path):

@@ -14,13 +14,13 @@ from linkwork.artifacts.scan import scan_paths
 from linkwork.core.progress import Progress
 from linkwork.ledger.commit import Outcome
 from linkwork.ledger.gc.sweep import Sweep
-from linkwork.ledger.history import replaced_editions
+from linkwork.ledger.history import replaced_results
 from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import RunTag, Shard
 from linkwork.model.document import Document
 from linkwork.model.draft import Draft
-from linkwork.operations.restore import restore_edition
+from linkwork.operations.restore import restore_result
 from linkwork.step.publish import commit
 from tests.support.lockstep import Actor, Network
 from tests.support.sites import LocalSite
@@ -35,7 +35,7 @@ REQUESTS = st.sampled_from([1, 1, 2, 3, 6, 50])
 
 def whole(fields):
     work = Document("song", fields).work("w")
-    return work if work and not work.shortfall else None
+    return work if work and not work.incomplete_reason else None
 
 
 class Machine(RuleBasedStateMachine):
@@ -117,7 +117,7 @@ class Machine(RuleBasedStateMachine):
     )
     def start_a_command(self, command, requests, fate):
         seen = self.document
-        earlier = replaced_editions(seen).get("w")
+        earlier = replaced_results(seen).get("w")
 
         def act(stores):
             ledger = Ledger(stores)
@@ -128,7 +128,7 @@ class Machine(RuleBasedStateMachine):
             elif command.endswith("pin"):
                 ledger.pin(seen.complete_work("w"), is_pinned=command == "pin")
             elif earlier:
-                restore_edition(earlier[-1], stores, Progress())
+                restore_result(earlier[-1], stores, Progress())
 
         self.start(command.split()[0], act).advance(requests, fate)
 
@@ -155,7 +155,7 @@ class Machine(RuleBasedStateMachine):
     def all_that_is_offered_is_whole(self):
         document, keys = self.document, set(self.site.object_keys())
         staged = [member for each in ShardSet.all_in(document) for member in each.members]
-        earlier = [r for e in replaced_editions(document).get("w", ()) for r in e.work.results]
+        earlier = [r for e in replaced_results(document).get("w", ()) for r in e.work.results]
         for result in (*document.readable_results("w"), *staged, *earlier):
             assert {result.stored.prefix + name for name in ("files/x", "manifest.json")} <= keys
         # A prefix has one owner: gc would delete what is also pending or retired.

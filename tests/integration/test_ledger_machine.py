@@ -20,12 +20,12 @@ from linkwork.core.errors import Transient, Unavailable
 from linkwork.ledger.commit import Outcome
 from linkwork.ledger.gc.collector import Collector
 from linkwork.ledger.gc.sweep import Sweep
-from linkwork.ledger.history import editions_of
+from linkwork.ledger.history import history_of
 from linkwork.ledger.ledger import Ledger, Ticket
 from linkwork.model.attempt import RunTag
 from linkwork.model.document import Document
 from linkwork.model.draft import Draft
-from linkwork.operations.importing.removed_rows import let_go
+from linkwork.operations.importing.removed_rows import forget_row
 from linkwork.stores.ports import Body
 from tests.support.sites import LocalSite
 
@@ -103,7 +103,7 @@ class Machine(RuleBasedStateMachine):
     @rule(prunes=st.booleans())
     def import_a_sheet_without_its_row(self, prunes):
         self.network.fate = "lands"
-        if let_go("song", "w", self.ledger, prunes=prunes):
+        if forget_row("song", "w", self.ledger, prunes=prunes):
             assert not self.record.get("pinned")
             self.let_go |= self.sources.keys()
             self.succeeded, self.record = [], None
@@ -203,7 +203,7 @@ class Machine(RuleBasedStateMachine):
         if self.record and self.record.get("source"):
             self.sources[self.record["attempt"]] = self.record["prefix"]
         if kept := self.sources.keys() - self.let_go:
-            assert kept <= {edition.id for edition in editions_of(document, "w")}
+            assert kept <= {edition.id for edition in history_of(document, "w")}
             assert all(self.is_whole(self.sources[attempt]) for attempt in kept)
 
     def only_a_restore_replaces_a_pin_and_no_scheduler_a_source(self, earlier):

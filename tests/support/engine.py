@@ -10,7 +10,7 @@ from linkwork.model.definition import Definition
 from linkwork.model.draft import Draft
 from linkwork.model.wiring import Dependency, Wiring
 from linkwork.pipeline.graph import Pipeline
-from linkwork.pipeline.runner import NoRoom, RunStatus
+from linkwork.pipeline.runner import NoCapacity, RunStatus
 from linkwork.pipeline.submission import Submission
 from linkwork.resolve.currency import Currency
 
@@ -41,7 +41,7 @@ class World:
 
     def value(self, target, work):
         found = self.ledger.read(target).work(work)
-        return found and not found.shortfall and found.newest.record["metadata"]["value"]
+        return found and not found.incomplete_reason and found.newest.record["metadata"]["value"]
 
     def remove(self, target, work):
         document = self.ledger.read(target)
@@ -64,7 +64,7 @@ class World:
         made = run.definition
         needs = [*made.wiring.dependencies, *map(Dependency, also_reading)]
         read = [self.ledger.read(need.target or run.target).work(need.work) for need in needs]
-        if any(work is None or work.shortfall for work in read):
+        if any(work is None or work.incomplete_reason for work in read):
             return self.fail(status)
         value = [made.work, made.version, *(w.newest.record["metadata"]["value"] for w in read)]
         count = made.wiring.shards
@@ -149,7 +149,7 @@ class Submitter:
         if run.id in world.statuses:
             return None
         if len(world.active) >= world.quota:
-            raise NoRoom("exceeded quota")
+            raise NoCapacity("exceeded quota")
         uid, work = str(len(world.runs)), run.definition.work
         status = RunStatus(uid, run.id, run.key, run.target, work, "running", job=f"job-{uid}")
         status = replace(status, replaces_since=run.replaces_since)
@@ -171,5 +171,5 @@ class Submitter:
     def goal_changed(self, goal, before):
         assert goal.root or goal in self.goals
 
-    def waiting_for_room(self, cause):
+    def waiting_for_capacity(self, cause):
         self.refusals.append(str(cause))

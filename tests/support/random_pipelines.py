@@ -113,7 +113,7 @@ class Trial:
     def stored(self, site=None):
         documents = [Document(fields["id"], fields) for fields in (site or self.site).documents()]
         works = {(d.target, name): d.work(name) for d in documents for name in d.record_names}
-        return {key: work for key, work in works.items() if not work.shortfall}
+        return {key: work for key, work in works.items() if not work.incomplete_reason}
 
     def submit(self, trap=""):
         self.save()

@@ -15,7 +15,7 @@ def test_each_cause_of_a_wait_is_said_at_once_and_only_once(monkeypatch):
     report = submit_report.SubmitReport("w", lambda _: None, keeps_logs=True, is_forced=False)
     refused, full, secret = 'pods "lw-w-1-{}" is forbidden', "Insufficient cpu", "no such secret"
     for cause in (refused.format("a"), refused.format("b"), full, None, full, secret):
-        run = RunStatus("uid", "1", "key", "t", "w", "queued", job="lw-w-1", hindrance=cause)
+        run = RunStatus("uid", "1", "key", "t", "w", "queued", job="lw-w-1", blocked_by=cause)
         need = Need("t", "w", "it is missing", "running", run)
         report.goal_changed(Goal("t", "w", Request(0), [need]), [need])
     assert log.warnings == [

@@ -45,15 +45,15 @@ class OpenFile(io.RawIOBase):
         return position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        room = memoryview(buffer).cast("B")
-        if self._position >= self._entry.size or not room:
+        space = memoryview(buffer).cast("B")
+        if self._position >= self._entry.size or not space:
             return 0
         if not 0 <= self._position - self._offset < len(self._piece):
-            end = self._position + max(len(room), self._read_in_a_row, _LEAST_FETCHED)
+            end = self._position + max(len(space), self._read_in_a_row, _LEAST_FETCHED)
             with self._call():
                 self._offset, self._piece = self._fetcher.window(self._entry, self._position, end)
-        taken = memoryview(self._piece)[self._position - self._offset :][: len(room)]
-        room[: len(taken)] = taken
+        taken = memoryview(self._piece)[self._position - self._offset :][: len(space)]
+        space[: len(taken)] = taken
         self._position += len(taken)
         self._read_in_a_row += len(taken)
         return len(taken)

@@ -19,8 +19,8 @@ from linkwork.ledger.attempt_entries import works_to_remove
 from linkwork.model.document import Document, lenient_document
 from linkwork.model.work import Work
 from linkwork.operations.engine import (
-    Choice,
     EngineSettings,
+    RunnerChoice,
     load_expectations,
     read_engine_settings,
 )
@@ -50,7 +50,7 @@ def connect(settings: Mapping[str, object] | None = None) -> "Store":
             read.refuse(f"{name} is not a setting (did you mean {nearest}?)")
         if settings is None:
             refuse_misspelt(read)
-        engine_settings = read_engine_settings(read, Choice(None, None))
+        engine_settings = read_engine_settings(read, RunnerChoice(None, None))
     return Store(engine_settings)
 
 
@@ -223,7 +223,7 @@ class Store:
         self, pipeline: AnyPath | None, namespace: str | None, local: bool, docker: bool
     ) -> EngineSettings:
         file = self._file if pipeline is None else Path(pipeline).absolute()
-        return replace(self._settings, choice=Choice(file, namespace, local, docker))
+        return replace(self._settings, choice=RunnerChoice(file, namespace, local, docker))
 
 
 def _ignore(_status: Status) -> None:

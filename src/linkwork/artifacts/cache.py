@@ -43,7 +43,7 @@ class Cache:
         self, settings: CacheSettings, beside: Path, spared: int, check_cancel: Callable[[], None]
     ) -> None:
         self._directory, self._check_cancel = settings.directory, check_cancel
-        self._room = _Room(settings, beside, spared)
+        self._space = _Room(settings, beside, spared)
         self._has_warned = False
 
     def through(self, name: str, size: int, fetch: Feed, consume: Consumer) -> None:
@@ -54,7 +54,7 @@ class Cache:
         with self._draft_of(name) as draft:
             if draft is not None and self._served(path, size, consume):  # another step's
                 return
-            if draft is None or not self._allowed(partial(self._room.claim, draft, size)):
+            if draft is None or not self._allowed(partial(self._space.claim, draft, size)):
                 until_intact(partial(consume, fetch))
                 return
             until_intact(partial(consume, partial(self._copy, fetch, draft)))
@@ -63,7 +63,7 @@ class Cache:
     def trim(self) -> None:
         """Steps that wrote side by side may together have passed the limit."""
         with suppress(OSError):
-            self._room.trim()
+            self._space.trim()
 
     def _served(self, path: Path, size: int, consume: Consumer) -> bool:
         try:

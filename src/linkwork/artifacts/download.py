@@ -75,8 +75,8 @@ def download(
 
 
 def merge(staging: str, destination: Path) -> None:
-    for source, final in list(_moves(staging, str(destination))):
-        os.replace(source, final)
+    for local, final in list(_moves(staging, str(destination))):
+        os.replace(local, final)
 
 
 def read_through(contents: Contents, stores: Stores, progress: Progress) -> None:
@@ -112,12 +112,12 @@ def _check_space(destination: Path, entries: Sequence[Entry]) -> None:
         )
 
 
-def _moves(source: str, final: str) -> Iterator[tuple[str, str]]:
+def _moves(local: str, final: str) -> Iterator[tuple[str, str]]:
     """The renames that merge one tree into another, without passing through any link."""
-    unmerged = [(source, final)]
+    unmerged = [(local, final)]
     while unmerged:
-        source, final = unmerged.pop()
-        with os.scandir(source) as entries:
+        local, final = unmerged.pop()
+        with os.scandir(local) as entries:
             for entry in entries:
                 there = os.path.join(final, entry.name)
                 is_dir = entry.is_dir(follow_symlinks=False)

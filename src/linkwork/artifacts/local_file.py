@@ -23,7 +23,7 @@ class Origin:
 
 
 @dataclass(slots=True)
-class Source:
+class LocalFile:
     entry: Entry
     origin: Origin
     stamp: int  # changes whenever the file does

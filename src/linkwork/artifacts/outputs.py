@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from linkwork.artifacts.links import is_link, scan_link
-from linkwork.artifacts.local_file import Source
+from linkwork.artifacts.local_file import LocalFile
 from linkwork.artifacts.manifest import MIB, Entry
 from linkwork.artifacts.scan import scan_paths
 from linkwork.artifacts.untrusted import Opener
@@ -22,7 +22,7 @@ from linkwork.stores.connect import Stores
 
 @dataclass(frozen=True)
 class Outputs:
-    sources: Sequence[Source]
+    local_files: Sequence[LocalFile]
     linked: Sequence[Entry] = ()
 
     @classmethod
@@ -40,7 +40,7 @@ class Outputs:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return [*(source.entry for source in self.sources), *self.linked]
+        return [*(local.entry for local in self.local_files), *self.linked]
 
     @property
     def top(self) -> list[Entry]:
@@ -63,16 +63,16 @@ class Outputs:
     def hash_files(self) -> None:
         """Gives the entries the digests that an upload would."""
         with Opener() as opener:
-            for source in (each for each in self.sources if each.entry.kind == "file"):
-                with source.opened(opener) as descriptor:
-                    parts = map(source.entry.part, range(source.entry.part_count))
-                    source.entry.digests = [_hash(source, descriptor, *part) for part in parts]
+            for local in (each for each in self.local_files if each.entry.kind == "file"):
+                with local.opened(opener) as descriptor:
+                    parts = map(local.entry.part, range(local.entry.part_count))
+                    local.entry.digests = [_hash(local, descriptor, *part) for part in parts]
 
 
-def _hash(source: Source, descriptor: int, start: int, length: int) -> str:
+def _hash(local: LocalFile, descriptor: int, start: int, length: int) -> str:
     digest, end = hashlib.sha256(), start + length
     for offset in range(start, end, MIB):
-        digest.update(source.read(descriptor, offset, min(MIB, end - offset)))
+        digest.update(local.read(descriptor, offset, min(MIB, end - offset)))
     return digest.hexdigest()
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import zstandard
 
-from linkwork.artifacts.local_file import Source
+from linkwork.artifacts.local_file import LocalFile
 from linkwork.artifacts.manifest import LARGEST_FRAME, MIB, Entry, Frame
 from linkwork.artifacts.untrusted import Opener
 
@@ -24,12 +24,12 @@ _FILE_HEADER_END = tarfile.TarInfo().tobuf(tarfile.GNU_FORMAT)[156:]  # all afte
 _FILE_HEADER_END_SUM = sum(_FILE_HEADER_END) + sum(b" " * 8)
 
 
-def group_into_packs(sources: Iterable[Source]) -> Iterator[list[Source]]:
-    members: list[Source] = []
+def group_into_packs(local_files: Iterable[LocalFile]) -> Iterator[list[LocalFile]]:
+    members: list[LocalFile] = []
     size = 0
-    for source in sources:
-        members.append(source)
-        size += source.entry.size + 2 * _BLOCK + len(source.entry.path)
+    for local in local_files:
+        members.append(local)
+        size += local.entry.size + 2 * _BLOCK + len(local.entry.path)
         if size >= PACK_BYTES:
             yield members
             members, size = [], 0
@@ -37,23 +37,23 @@ def group_into_packs(sources: Iterable[Source]) -> Iterator[list[Source]]:
         yield members
 
 
-def build_pack(key: str, members: Sequence[Source]) -> list[bytes]:
+def build_pack(key: str, members: Sequence[LocalFile]) -> list[bytes]:
     """The pack's frames. Each member's entry learns its digest and its place."""
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     frames: list[bytes] = []
     stream, in_frame, start = bytearray(), [], 0
     with Opener() as opener, _telling_lack_of_memory():
-        for source in members:
-            entry = source.entry
+        for local in members:
+            entry = local.entry
             stream += _header(entry)
             if entry.kind == "file":
-                with source.opened(opener) as descriptor:
-                    content = source.read(descriptor, 0, entry.size)
+                with local.opened(opener) as descriptor:
+                    content = local.read(descriptor, 0, entry.size)
                 entry.digests, entry.offset = (hashlib.sha256(content).hexdigest(),), len(stream)
                 stream += content
                 stream += bytes(-entry.size % _BLOCK)
                 in_frame.append(entry)
-            if source is members[-1]:
+            if local is members[-1]:
                 stream += bytes(2 * _BLOCK)  # the end of the archive
             elif len(stream) < FRAME_BYTES:
                 continue

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from linkwork.artifacts.local_file import Origin, Source, reading, stamp_of
+from linkwork.artifacts.link_roots import LinkRoots
+from linkwork.artifacts.local_file import LocalFile, Origin, reading, stamp_of
 from linkwork.artifacts.manifest import Entry, fits_a_key, leaving_links, part_size_for
-from linkwork.artifacts.reach import Reach
 from linkwork.artifacts.selection import match_items
 from linkwork.artifacts.untrusted import Opener, kind_of
 from linkwork.core.errors import BadData
@@ -41,16 +41,16 @@ OF_A_STEP = Wording("$LW_OUTDIR/artifacts", "LW_OUTPUTS")
 OF_A_FILE = Wording("out/", "`outputs`")
 
 
-def scan_outputs(reach: Reach, declared: Sequence[str], words: Wording) -> list[Source]:
+def scan_outputs(link_roots: LinkRoots, declared: Sequence[str], words: Wording) -> list[LocalFile]:
     """All that is in `outdir/artifacts`. What is declared must be among it."""
-    outdir = reach.outdir
+    outdir = link_roots.outdir
     with Opener() as opener:
         found = _list_outputs(opener, outdir, words)
         behind = {
             name: target
             for name, status in found
             if stat.S_ISLNK(status.st_mode)
-            if (target := _behind(opener, outdir / "artifacts" / name, name, reach))
+            if (target := _behind(opener, outdir / "artifacts" / name, name, link_roots))
         }
         publishable = {name: stat.S_ISDIR(s.st_mode) for name, s in found if _is_publishable(s)}
         publishable |= {name: stat.S_ISDIR(status.st_mode) for name, (_, status) in behind.items()}
@@ -76,15 +76,15 @@ def scan_outputs(reach: Reach, declared: Sequence[str], words: Wording) -> list[
                 left_out.append(_label(name, status))
         if left_out:
             logger().warning(f"these hold no data, and are left out: {listing(left_out)}.")
-        return _scan(opener, chosen, reach=reach)
+        return _scan(opener, chosen, link_roots=link_roots)
 
 
 def _behind(
-    opener: Opener, link: Path, path: str, reach: Reach
+    opener: Opener, link: Path, path: str, link_roots: LinkRoots
 ) -> tuple[Origin, os.stat_result] | None:
     """The file or directory that a link leads to, if that is within reach."""
     with suppress(OSError):
-        if place := reach.place_of(link):
+        if place := link_roots.place_of(link):
             descriptor = opener.open(*place, os.O_PATH)
             status = os.fstat(descriptor)
             os.close(descriptor)
@@ -93,7 +93,7 @@ def _behind(
     return None
 
 
-def scan_paths(paths: Sequence[Path]) -> list[Source]:
+def scan_paths(paths: Sequence[Path]) -> list[LocalFile]:
     """Files and directories that a person named. Only these paths themselves may be links."""
     chosen: dict[str, tuple[Origin, os.stat_result]] = {}
     for path in paths:
@@ -109,7 +109,7 @@ def scan_paths(paths: Sequence[Path]) -> list[Source]:
         return _scan(opener, [chosen[name] for name in sorted(chosen)])
 
 
-def scan_directory(root: Path, name: str, leaving_out: str) -> list[Source]:
+def scan_directory(root: Path, name: str, leaving_out: str) -> list[LocalFile]:
     """A directory that a program writes, without the names that end in `leaving_out`."""
     with reading(name):
         status = (root / name).lstat()
@@ -155,41 +155,45 @@ def _scan(
     opener: Opener,
     chosen: Sequence[tuple[Origin, os.stat_result]],
     left_out: tuple[str, ...] = (),
-    reach: Reach | None = None,
-) -> list[Source]:
+    link_roots: LinkRoots | None = None,
+) -> list[LocalFile]:
     if len(chosen) > MOST_LOOSE_FILES:
         raise _too_many_loose()
-    sources = []
+    local_files = []
     for origin, status in chosen:
         if not fits_a_key(origin.name):
             raise BadData(f"{quoted(origin.name)} is not UTF-8, or not a name S3 takes. Rename it.")
         top = _source(opener, origin, origin.name, status)
         if top.entry.kind == "dir":
-            sources += _without_leaving_links(opener, _scan_directory(opener, top, left_out), reach)
+            local_files += _without_leaving_links(
+                opener, _scan_directory(opener, top, left_out), link_roots
+            )
         else:
-            sources.append(top)
-    return sources
+            local_files.append(top)
+    return local_files
 
 
 def _without_leaving_links(
-    opener: Opener, tree: list[Source], reach: Reach | None, depth: int = 0
-) -> list[Source]:
+    opener: Opener, tree: list[LocalFile], link_roots: LinkRoots | None, depth: int = 0
+) -> list[LocalFile]:
     """Puts the content in the place of each link that would not hold where the tree is unpacked."""
-    entries = [source.entry for source in tree]
+    entries = [local.entry for local in tree]
     # Below a link that was followed, the others no longer lead to the same neighbours.
     links = (e for e in entries if e.kind == "link") if depth else leaving_links(entries)
     if not (leaving := {link.path for link in links}):
         return tree
-    sources = []
-    for source in tree:
-        entry = source.entry
+    local_files = []
+    for local in tree:
+        entry = local.entry
         if entry.path not in leaving:
-            sources.append(source)
+            local_files.append(local)
             continue
         link = f"the link {quoted(entry.path)} points to {quoted(entry.link_target)}"
-        here = source.origin.root / source.location
-        if not (behind := reach and _behind(opener, here, entry.path, reach)):
-            rule = _RULE_FOR_LINKS if reach else "Only relative links inside it can be published."
+        here = local.origin.root / local.location
+        if not (behind := link_roots and _behind(opener, here, entry.path, link_roots)):
+            rule = (
+                _RULE_FOR_LINKS if link_roots else "Only relative links inside it can be published."
+            )
             where = "an absolute path, and so " * entry.link_target.startswith("/")
             raise BadData(f"{link}, {where}outside its directory. {rule} Copy the file instead.")
         origin, status = behind
@@ -197,10 +201,10 @@ def _without_leaving_links(
             raise BadData(f"{link}, which leads back to it. Remove the link.")
         content = _source(opener, origin, entry.path, status)
         inner = _scan_directory(opener, content, ()) if content.entry.kind == "dir" else [content]
-        sources += _without_leaving_links(opener, inner, reach, depth + 1)
-        if len(sources) > MOST_DIRECTORY_ENTRIES + 1:
+        local_files += _without_leaving_links(opener, inner, link_roots, depth + 1)
+        if len(local_files) > MOST_DIRECTORY_ENTRIES + 1:
             raise _too_many_entries(origin.name)
-    return sources
+    return local_files
 
 
 def _too_many_entries(name: str) -> BadData:
@@ -210,31 +214,31 @@ def _too_many_entries(name: str) -> BadData:
     )
 
 
-def _scan_directory(opener: Opener, top: Source, left_out: tuple[str, ...]) -> list[Source]:
-    sources, unread, origin = [top], [top], top.origin
+def _scan_directory(opener: Opener, top: LocalFile, left_out: tuple[str, ...]) -> list[LocalFile]:
+    local_files, unread, origin = [top], [top], top.origin
     while unread:
         directory = unread.pop()
-        room = MOST_DIRECTORY_ENTRIES - (len(sources) - 1)
+        space = MOST_DIRECTORY_ENTRIES - (len(local_files) - 1)
         with reading(directory.entry.path):
-            found = _list(opener, origin.root, directory.location, room, left_out)
+            found = _list(opener, origin.root, directory.location, space, left_out)
         if found is None:
             raise _too_many_entries(origin.name)
         children = [_source(opener, origin, f"{directory.entry.path}/{n}", s) for n, s in found]
-        sources += children
+        local_files += children
         unread += reversed([child for child in children if child.entry.kind == "dir"])
-    return sources
+    return local_files
 
 
-def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -> Source:
+def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -> LocalFile:
     entry = Entry(path, "file", stat.S_IMODE(status.st_mode), status.st_mtime_ns)
-    source = Source(entry, origin, stamp_of(status))
+    local = LocalFile(entry, origin, stamp_of(status))
     if len(os.fsencode(path)) > LONGEST_PATH:
         raise BadData(f"the path {quoted(path[:80])}... passes {LONGEST_PATH:,} bytes. Shorten it.")
     if stat.S_ISDIR(status.st_mode):
         entry.kind = "dir"
     elif stat.S_ISLNK(status.st_mode):
         with reading(path):
-            link = opener.open(origin.root, source.location, os.O_PATH)
+            link = opener.open(origin.root, local.location, os.O_PATH)
             try:
                 entry.kind, entry.link_target = "link", os.readlink("", dir_fd=link)
             finally:
@@ -248,9 +252,9 @@ def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -
         entry.is_sparse = status.st_blocks * 512 + _SMALLEST_HOLE <= entry.size
         entry.part_size = part_size_for(entry.size)
         if status.st_mode & 0o444 != 0o444:  # it may be unreadable: find out before the upload
-            with source.opened(opener):
+            with local.opened(opener):
                 pass
-    return source
+    return local
 
 
 def _is_publishable(status: os.stat_result) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby
 
-from linkwork.artifacts.local_file import Source
+from linkwork.artifacts.local_file import LocalFile
 from linkwork.artifacts.manifest import (
     MANIFEST_KEY,
     MIB,
@@ -33,12 +33,12 @@ def upload(
     outputs: Outputs, record: Fields, prefix: str, stores: Stores, progress: Progress
 ) -> str:
     """Stores the files, the packs and, last, the manifest, whose digest it returns."""
-    transfer, sources = Transfer(stores, progress), outputs.sources
-    files, packs = _lay_out(sources, prefix)
-    uploads = [_FileUpload(source, prefix, transfer) for source in files]
+    transfer, local_files = Transfer(stores, progress), outputs.local_files
+    files, packs = _lay_out(local_files, prefix)
+    uploads = [_FileUpload(local, prefix, transfer) for local in files]
     memory = threading.Semaphore(_PACKS_IN_MEMORY)
 
-    def send_pack(key: str, members: Sequence[Source]) -> None:
+    def send_pack(key: str, members: Sequence[LocalFile]) -> None:
         with memory:
             body = _body_of(build_pack(key, members))
             transfer.retry(partial(stores.objects.put, prefix + key, body))
@@ -48,11 +48,11 @@ def upload(
         (task for file in uploads for task in file.tasks()),
         (partial(send_pack, key, members) for key, members in packs.items()),
     )
-    count = len(packs) + sum(source.entry.part_count for source in files)
-    size = sum(source.entry.size for source in sources)
+    count = len(packs) + sum(local.entry.part_count for local in files)
+    size = sum(local.entry.size for local in local_files)
     try:
         with progress.showing("uploading", size):
-            transfer.perform(tasks, count, size, len(sources))
+            transfer.perform(tasks, count, size, len(local_files))
     except BaseException:
         # One try: if the store is down, the bucket's expiry rule has to do it.
         with suppress(Failure, Transient, OSError):
@@ -65,16 +65,16 @@ def upload(
 
 
 def _lay_out(
-    sources: Sequence[Source], prefix: str
-) -> tuple[list[Source], dict[str, list[Source]]]:
+    local_files: Sequence[LocalFile], prefix: str
+) -> tuple[list[LocalFile], dict[str, list[LocalFile]]]:
     """The files that become objects of their own, and the members of each pack by its key."""
-    files: list[Source] = []
-    packs: dict[str, list[Source]] = {}
-    for name, group in groupby(sources, key=lambda source: source.origin.name):
+    files: list[LocalFile] = []
+    packs: dict[str, list[LocalFile]] = {}
+    for name, group in groupby(local_files, key=lambda local: local.origin.name):
         packed = []
         is_plain = is_kept_as_spelt(name)
-        for source in group:
-            entry = source.entry
+        for local in group:
+            entry = local.entry
             if entry.kind == "file" and (entry.path == name or entry.size > LARGEST_PACKED_FILE):
                 entry.key = f"files/{entry.path}"
                 if not is_plain:
@@ -83,9 +83,9 @@ def _lay_out(
                     fits_a_key(prefix + entry.key) and is_kept_as_spelt(entry.key)
                 ):
                     entry.key = f"dirs/{name}/{len(files)}.bin"
-                files.append(source)
+                files.append(local)
             else:
-                packed.append(source)
+                packed.append(local)
         for number, members in enumerate(group_into_packs(packed)):
             stem = f"dirs/{name}/{number}" if is_plain else f"other/{len(packs)}"
             packs[f"{stem}.tar.zst"] = members
@@ -111,11 +111,11 @@ class _FileUpload:
         "_unsent",
     )
 
-    def __init__(self, source: Source, prefix: str, transfer: Transfer) -> None:
-        self._source, self._prefix, self._transfer = source, prefix, transfer
-        self._unsent = source.entry.part_count
-        self._digests = source.entry.digests = [""] * self._unsent
-        self._quick = source.entry.quick_digests = [""] * self._unsent * (source.entry.size > MIB)
+    def __init__(self, local: LocalFile, prefix: str, transfer: Transfer) -> None:
+        self._source, self._prefix, self._transfer = local, prefix, transfer
+        self._unsent = local.entry.part_count
+        self._digests = local.entry.digests = [""] * self._unsent
+        self._quick = local.entry.quick_digests = [""] * self._unsent * (local.entry.size > MIB)
         self._parted: PartedUpload | None = None
         self._lock = threading.Lock()
 
@@ -142,24 +142,24 @@ class _FileUpload:
                 self._parted = None
 
     def _send(self, index: int, put: Callable[[Body], None]) -> None:
-        source, transfer = self._source, self._transfer
-        start, length = source.entry.part(index)
-        with Opener() as opener, source.opened(opener) as descriptor:
+        local, transfer = self._source, self._transfer
+        start, length = local.entry.part(index)
+        with Opener() as opener, local.opened(opener) as descriptor:
 
             def chunks() -> Iterator[bytes]:
                 for offset in range(start, start + length, MIB):
                     transfer.stop_if_cancelled()
-                    yield source.read(descriptor, offset, min(MIB, start + length - offset))
+                    yield local.read(descriptor, offset, min(MIB, start + length - offset))
 
             def send() -> None:
                 try:
                     put(body)
                 except Transient:
-                    source.check_unchanged(descriptor)  # or the digest would never match again
+                    local.check_unchanged(descriptor)  # or the digest would never match again
                     raise
 
             if self._quick:
-                sha256, quick = hashlib.sha256(), BlockHash(source.entry.part_size)
+                sha256, quick = hashlib.sha256(), BlockHash(local.entry.part_size)
                 for chunk in chunks():
                     sha256.update(chunk)
                     quick.update(chunk)

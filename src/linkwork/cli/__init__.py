@@ -34,7 +34,7 @@ COMMANDS = {
     "import": "Make a target of each row of a CSV or TSV file.",
     "table": "Show WORK's matrix values, metadata and state, with a row for each target and shard.",
     "logs": "Print the kept output of WORK's latest attempt.",
-    "debug": "Open a shell among the inputs, code and variables that WORK would get. Commit nothing.",
+    "debug": "Open a shell among the inputs, code and variables that WORK would get.",
     "history": "List a work's present and earlier results, newest first.",
     "restore": "Make an earlier result from `lw history` the current one again, and pin it.",
     "pin": "Make `lw submit` and `lw serve` leave a result alone.",

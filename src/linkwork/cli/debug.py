@@ -20,7 +20,7 @@ from linkwork.core.text import counted, listing, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, Shard, StepSettings
 from linkwork.model.definition import Definition, Program
-from linkwork.operations.engine import Choice, load_file, open_api, read_engine_settings
+from linkwork.operations.engine import RunnerChoice, load_file, open_api, read_engine_settings
 from linkwork.pipeline.graph import Pipeline
 from linkwork.resolve.dependencies import check_dependencies, lacking_items
 from linkwork.resolve.splits import count_shards
@@ -43,14 +43,15 @@ from linkwork.stores.connect import Stores, connect
 @click.option("--docker", is_flag=True, help="Open it in the work's image.")
 @options.file
 @options.namespace
-def debug(target: str, work: str, command: Sequence[str], index: int | None, **where: Any) -> None:
-    """
+def debug(target: str, work: str, command: Sequence[str], index: int | None, **chosen: Any) -> None:
+    """Nothing is committed.
+
     \b
     Example:
       lw debug song-42 mix
       lw debug song-42 mix -- python -m pdb mix.py
     """
-    choice = Choice(**where)
+    choice = RunnerChoice(**chosen)
     with settings() as read:
         engine = read_engine_settings(read, choice)
     stores, log = connect(engine.stores), logger()
@@ -78,7 +79,7 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **w
             uses_docker=choice.docker,
         )
         attempt = begin(step, stores)
-        plan = rehearse(step, attempt, execution.workspace, stores, shown_progress())
+        plan = rehearse(step, attempt, execution.directories, stores, shown_progress())
         script = f"#!/bin/sh\nexec {shlex.join(program.command)}\n"
         write_whole(execution.scratch.parent / "program", script.encode(), executable=True)
         if not command:
@@ -93,7 +94,7 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **w
     sys.exit(ending.code)
 
 
-def _load(choice: Choice, stores: Stores) -> Pipeline:
+def _load(choice: RunnerChoice, stores: Stores) -> Pipeline:
     if choice.file:
         return load_file(choice.file)
     api = open_api(choice.namespace, stores.retry)

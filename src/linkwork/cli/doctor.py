@@ -7,7 +7,7 @@ import click
 
 from linkwork.cli.common.connect import settings
 from linkwork.core.errors import BadConfig, Failure
-from linkwork.core.settings.namespace import read_fit
+from linkwork.core.settings.namespace import read_namespace_rules
 from linkwork.core.settings.reader import Reader
 from linkwork.core.text import counted, printable
 from linkwork.operations.engine import open_api, store_settings_here
@@ -45,10 +45,10 @@ def _findings(namespace: str | None, roles: set[Role]) -> Iterator[Finding]:
     if namespace is not None:
         try:
             with Reader(os.environ) as read:
-                fit = read_fit(read)
+                rules = read_namespace_rules(read)
             api = open_api(namespace, Retry(PATIENCE_SECONDS))
             from linkwork.runners.kubernetes.checks import namespace_checks
 
-            yield from namespace_checks(api, fit)
+            yield from namespace_checks(api, rules)
         except Failure as error:
             yield Finding("Kubernetes", "failed", str(error))

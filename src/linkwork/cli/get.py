@@ -13,7 +13,7 @@ from linkwork.cli.common.connect import open_result
 from linkwork.cli.common.console import shown_progress
 from linkwork.core.log import logger
 from linkwork.core.text import counted, quoted
-from linkwork.operations.engine import Choice
+from linkwork.operations.engine import RunnerChoice
 from linkwork.operations.get.files import download_from
 
 
@@ -32,7 +32,7 @@ def get(
     output: Path,
     force: bool,
     attempt: str | None,
-    **where: Any,
+    **chosen: Any,
 ) -> None:
     """It removes what it got of an earlier result, and stops if other files are in the way.
 
@@ -41,7 +41,7 @@ def get(
       lw get song-42 separate '*.wav' 'lyrics.txt?' --output stems
     """
     forced = "run: " + shlex.join(["lw", "get", "--force", *sys.argv[sys.argv.index("get") + 1 :]])
-    with open_result(target, work, attempt, Choice(**where)) as (stores, found):
+    with open_result(target, work, attempt, RunnerChoice(**chosen)) as (stores, found):
         files = download_from(
             found,
             found.results,

@@ -8,7 +8,7 @@ from linkwork.cli.common import options
 from linkwork.cli.common.connect import open_stores
 from linkwork.cli.common.tables import age, table
 from linkwork.core.text import counted, size_text
-from linkwork.ledger.history import SHOWN_DIGITS, Edition, editions_of
+from linkwork.ledger.history import SHOWN_DIGITS, HistoryEntry, history_of
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.record import Fields
 from linkwork.stores.encoding import plain
@@ -24,29 +24,29 @@ def history(target: str, work: str, as_json: bool) -> None:
     Example:
       lw history song-42 mix
     """
-    editions = editions_of(Ledger(open_stores()).read_existing(target), work)
+    entries = history_of(Ledger(open_stores()).read_existing(target), work)
     if as_json:
-        click.echo(json.dumps({"results": list(map(_fields, editions))}))
+        click.echo(json.dumps({"results": list(map(_fields, entries))}))
     else:
         header = "ID", "VERSION", "AGE", "SIZE", "DIGEST", "STATE"
-        click.echo(table(header, list(map(_row, editions))))
+        click.echo(table(header, list(map(_row, entries))))
 
 
-def _fields(edition: Edition) -> Fields:
-    is_current = edition.replaced is None
-    state = {"current": is_current, "pinned": is_current and edition.work.is_pinned}
-    return dict(plain({"id": edition.id, **edition.summary, **state, "replaced": edition.replaced}))
+def _fields(entry: HistoryEntry) -> Fields:
+    is_current = entry.replaced is None
+    state = {"current": is_current, "pinned": is_current and entry.work.is_pinned}
+    return dict(plain({"id": entry.id, **entry.summary, **state, "replaced": entry.replaced}))
 
 
-def _row(edition: Edition) -> list[str]:
-    summary = edition.summary
-    state = "current, pinned" if edition.work.is_pinned else "current"
-    if edition.replaced:
-        state = f"replaced {age(edition.replaced)} ago"
-    if count := edition.work.shard_count:
+def _row(entry: HistoryEntry) -> list[str]:
+    summary = entry.summary
+    state = "current, pinned" if entry.work.is_pinned else "current"
+    if entry.replaced:
+        state = f"replaced {age(entry.replaced)} ago"
+    if count := entry.work.shard_count:
         state += f", in {counted(count, 'shard')}"
     return [
-        edition.id[:SHOWN_DIGITS],
+        entry.id[:SHOWN_DIGITS],
         str(summary["version"]),
         age(summary["updated"]),
         size_text(summary["bytes"]),

@@ -17,7 +17,7 @@ from linkwork.core.errors import BadData, BadRows, BadUsage
 from linkwork.core.log import logger
 from linkwork.core.text import counted, listing, printable, quoted
 from linkwork.ledger.ledger import Ledger
-from linkwork.operations.importing.removed_rows import departed_from, let_go, name_of_sheet
+from linkwork.operations.importing.removed_rows import forget_row, name_of_sheet, removed_from
 from linkwork.operations.importing.rows import Import, Tally
 from linkwork.operations.importing.sheet import Sheet
 
@@ -74,14 +74,14 @@ def import_(
             head = f"nothing was imported, because of {rows} of {quoted(name)}:"
             raise BadRows("\n".join([head, *map(printable, problems)]))
         ledger = Ledger(stores)
-        departed = departed_from(origin, work, job.targets, ledger) if origin else {}
-        if departed and not (prune or keep):
-            earlier = set(departed.values()) - {origin}
+        removed = removed_from(origin, work, job.targets, ledger) if origin else {}
+        if removed and not (prune or keep):
+            earlier = set(removed.values()) - {origin}
             under = f" under the name {listing(earlier)}" if earlier else ""
             raise BadData(
                 f"nothing was imported, because {quoted(name)} has lost "
-                f"{counted(len(departed), 'row')} since it was imported{under} as work "
-                f"{quoted(work)}: {', '.join(map(printable, departed))}. Add --prune to remove "
+                f"{counted(len(removed), 'row')} since it was imported{under} as work "
+                f"{quoted(work)}: {', '.join(map(printable, removed))}. Add --prune to remove "
                 "that source from them, with all that was put in its place, or --keep to leave it."
             )
         next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
@@ -93,8 +93,8 @@ def import_(
                 log.info(f"importing: {done:,} of {counted(count, 'row')}")
 
         tally = job.carry_out(work, origin, count, report)
-    pruned = {target for target in departed if let_go(target, work, ledger, prunes=prune)}
-    stayed = [target for target in departed if target not in pruned]
+    pruned = {target for target in removed if forget_row(target, work, ledger, prunes=prune)}
+    stayed = [target for target in removed if target not in pruned]
     _tell_of(tally, work, pruned)
     if stayed:
         why = "is pinned, and so " * prune

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from linkwork.cli.common.connect import settings
-from linkwork.core.settings.namespace import read_fit
+from linkwork.core.settings.namespace import read_namespace_rules
 from linkwork.operations.engine import needing_cluster_extra, own_image, read_image
 from linkwork.runners.kubernetes.labelled import Injector
 
@@ -24,9 +24,9 @@ def inject(file: BinaryIO) -> None:
       lw inject job.yaml | kubectl apply -f -
     """
     with settings() as read:
-        image, fit = read_image(read), read_fit(read)
+        image, rules = read_image(read), read_namespace_rules(read)
     # Whole or not at all: whatever is printed may be applied.
-    stream = Injector(own_image(image), fit, _startup_of).stream(file.read())
+    stream = Injector(own_image(image), rules, _startup_of).stream(file.read())
     click.echo(stream.encode(), nl=False)
 
 

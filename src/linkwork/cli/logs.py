@@ -14,7 +14,7 @@ from linkwork.core.text import quoted
 from linkwork.ledger.history import SHOWN_DIGITS
 from linkwork.ledger.ledger import Ledger
 from linkwork.status.kept_logs import (
-    Logged,
+    LoggedAttempt,
     LogReader,
     latest_attempt,
     named_attempt,
@@ -72,7 +72,7 @@ def logs(target: str, work: str, shard: int | None, id: str | None, follow: bool
         logger().info(f"{subject} {fate}{nothing}")
 
 
-def _await_attempt(target: str, work: str, shard: int | None, stores: Stores) -> Logged:
+def _await_attempt(target: str, work: str, shard: int | None, stores: Stores) -> LoggedAttempt:
     """Waits while there is none, or while the journal knows of a later one than has a log."""
     ledger, has_told = Ledger(stores), False
     while True:

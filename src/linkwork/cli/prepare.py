@@ -14,11 +14,11 @@ from linkwork.core.text import quoted
 from linkwork.ledger.journal import Journal
 from linkwork.step.checkpoints import share_checkpoint
 from linkwork.step.control import Control
-from linkwork.step.directories import Workspace, check_apart, make_directory
+from linkwork.step.directories import Directories, check_apart, make_directory
 from linkwork.step.logs.capture import LOG_DIRECTORY
 from linkwork.step.plan import PLAN_FILE, save_plan
 from linkwork.step.prepare import begin
-from linkwork.step.recorder import Keeper
+from linkwork.step.recorder import AttemptRecorder
 from linkwork.step.reused_directories import take_over
 from linkwork.step.scratch import beside_outputs, lay_out_scratch
 from linkwork.step.settings import (
@@ -42,7 +42,7 @@ def prepare() -> None:
     with settings() as read:
         step, pod = read_step_settings(read), read_pod_settings(read)
         read_program_settings(read)  # the wrapper's, but a mistake is cheaper to find here
-        workspace = Workspace(read.required("LW_INDIR", parse_shared_path), pod.outdir)
+        directories = Directories(read.required("LW_INDIR", parse_shared_path), pod.outdir)
         store_settings, pod_name = read_store_settings(read), read.optional("LW_POD_NAME", str)
         scratch = read_scratch_settings(read)
     stores = connect(store_settings)
@@ -52,25 +52,25 @@ def prepare() -> None:
     (pod.state_dir / PLAN_FILE).unlink(missing_ok=True)
     control = Control(pod.control_dir)
     control.install(pod.wrapper)
-    check_apart(workspace.indir, workspace.outdir)
-    take_over(workspace.indir, "LW_INDIR")
-    take_over(workspace.outdir, "LW_OUTDIR", for_any_user=True)
-    workspace.create(for_any_user=True)
+    check_apart(directories.indir, directories.outdir)
+    take_over(directories.indir, "LW_INDIR")
+    take_over(directories.outdir, "LW_OUTDIR", for_any_user=True)
+    directories.create(for_any_user=True)
     given = beside_outputs(pod.outdir)
     if scratch:
         code = scratch.code.read_bytes() if scratch.code else None
-        given |= lay_out_scratch(scratch.directory, code, workspace, for_any_user=True)
+        given |= lay_out_scratch(scratch.directory, code, directories, for_any_user=True)
 
     attempt = begin(step, stores)
     with (
         Journal(
             stores.journal, attempt, "preparing", shown_progress(), in_pod=True, pod=pod_name
         ) as journal,
-        Keeper(attempt, journal, stores) as keeper,
+        AttemptRecorder(attempt, journal, stores) as recorder,
     ):
-        plan = replace(keeper.prepare(step, workspace), given=tuple(given))
+        plan = replace(recorder.prepare(step, directories), given=tuple(given))
         save_plan(plan, pod.state_dir)
-        if plan.is_held:
+        if plan.is_already_made:
             control.skip_program()
         if plan.variables:
             control.pass_variables(plan.variables)

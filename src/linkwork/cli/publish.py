@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import click
 
-from linkwork.artifacts.reach import Reach
+from linkwork.artifacts.link_roots import LinkRoots
 from linkwork.cli.common.connect import settings
 from linkwork.cli.common.console import shown_progress
 from linkwork.core.errors import Failure, Signalled, Transient
@@ -18,7 +18,7 @@ from linkwork.step.control import Control
 from linkwork.step.logs.capture import LOG_DIRECTORY
 from linkwork.step.plan import load_plan
 from linkwork.step.publish import publish_outputs
-from linkwork.step.recorder import Keeper, carry_on_through_sigterm
+from linkwork.step.recorder import AttemptRecorder, carry_on_through_sigterm
 from linkwork.step.scratch import check_outputs_are_in_place
 from linkwork.step.settings import read_pod_settings, read_scratch_settings
 from linkwork.step.supervision.ending import Ending
@@ -46,15 +46,17 @@ def publish() -> None:
         Journal(
             stores.journal, plan.attempt, "running", shown_progress(), in_pod=True, pod=pod_name
         ) as journal,
-        Keeper(plan.attempt, journal, stores) as keeper,
+        AttemptRecorder(plan.attempt, journal, stores) as recorder,
     ):
-        if plan.is_held:
+        if plan.is_already_made:
             journal.enter("publishing")
             return
         if plan.keeps_logs:
-            keeper.keep_log(pod.outdir / LOG_DIRECTORY)
-        keeper.keep_checkpoint(plan, pod.outdir)
-        keeper.note(ending := _await_ending(Control(pod.control_dir), pod.start_timeout, keeper))
+            recorder.keep_log(pod.outdir / LOG_DIRECTORY)
+        recorder.keep_checkpoint(plan, pod.outdir)
+        recorder.note(
+            ending := _await_ending(Control(pod.control_dir), pod.start_timeout, recorder)
+        )
         if not ending.is_success:
             raise Failure(
                 ending.message_for_a_file(scratch.directory) if scratch else ending.message
@@ -64,22 +66,22 @@ def publish() -> None:
         carry_on_through_sigterm()
         journal.enter("publishing")
         plan = replace(plan, usage=ending.usage)
-        keeper.outcome = publish_outputs(
+        recorder.outcome = publish_outputs(
             plan,
-            Reach(plan.indir, pod.outdir),
+            LinkRoots(plan.indir, pod.outdir),
             stores,
             journal.progress,
             is_from_file=bool(scratch),
         )
 
 
-def _await_ending(control: Control, start_timeout: float, keeper: Keeper) -> Ending:
+def _await_ending(control: Control, start_timeout: float, recorder: AttemptRecorder) -> Ending:
     try:
         logger().info("waiting for the program")
         return control.await_ending(start_timeout)
     except Signalled as stop:
         # The program has been told to stop too, and its last words and checkpoint are yet to come.
-        if not (stop.number == signal.SIGTERM and keeper.is_keeping and control.has_begun):
+        if not (stop.number == signal.SIGTERM and recorder.is_keeping and control.has_begun):
             raise
         carry_on_through_sigterm()
         return control.await_ending(start_timeout)

@@ -6,7 +6,7 @@ import click
 
 from linkwork.cli.common import options
 from linkwork.cli.common.connect import settings
-from linkwork.core.settings.namespace import read_fit
+from linkwork.core.settings.namespace import read_namespace_rules
 from linkwork.operations.engine import (
     PIPELINE_FILE,
     load_file,
@@ -27,8 +27,8 @@ def render(file: Path | None) -> None:
       lw render | kubectl apply --server-side -f -
     """
     with settings() as read:
-        image, fit = read_image(read), read_fit(read)
+        image, rules = read_image(read), read_namespace_rules(read)
     pipeline = load_file(file or PIPELINE_FILE)
     tell_what_code_holds_back(pipeline)
-    resources = render_pipeline(pipeline, own_image(image), fit)
+    resources = render_pipeline(pipeline, own_image(image), rules)
     click.echo(as_yaml(resources), nl=False)

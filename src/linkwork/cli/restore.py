@@ -9,9 +9,9 @@ from linkwork.cli.common.connect import open_stores
 from linkwork.cli.common.console import shown_progress
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
-from linkwork.ledger.history import SHOWN_DIGITS, find_edition
+from linkwork.ledger.history import SHOWN_DIGITS, find_in_history
 from linkwork.ledger.ledger import Ledger
-from linkwork.operations.restore import restore_edition
+from linkwork.operations.restore import restore_result
 
 
 @click.command()
@@ -25,9 +25,9 @@ def restore(target: str, work: str, id: str) -> None:
       lw restore song-42 mix 3f9a1c07b2e4
     """
     stores = open_stores()
-    edition = find_edition(Ledger(stores).read_existing(target), work, id)
-    restore_edition(edition, stores, shown_progress())
+    entry = find_in_history(Ledger(stores).read_existing(target), work, id)
+    restore_result(entry, stores, shown_progress())
     logger().info(
-        f"restored {edition.id[:SHOWN_DIGITS]} as work {quoted(work)} on target {quoted(target)}, "
+        f"restored {entry.id[:SHOWN_DIGITS]} as work {quoted(work)} on target {quoted(target)}, "
         f"and pinned it. To let it be rerun, do `lw pin {quote(target)} {quote(work)} --off`."
     )

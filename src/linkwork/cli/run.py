@@ -24,7 +24,7 @@ from linkwork.core.settings.reader import parse_path
 from linkwork.core.text import quoted
 from linkwork.model.wiring import Variables
 from linkwork.operations.engine import store_settings_here
-from linkwork.step.directories import Workspace, check_apart
+from linkwork.step.directories import Directories, check_apart
 from linkwork.step.in_process import perform_step
 from linkwork.step.logs.capture import Segments, capturing
 from linkwork.step.reused_directories import using
@@ -59,14 +59,14 @@ def run(command: Sequence[str]) -> None:
                 remove_tree(left)
 
     with _directory(chosen_indir, "in") as indir, _directory(chosen_outdir, "out") as outdir:
-        workspace = Workspace(indir, outdir)
-        workspace.create(for_any_user=False)
-        environment = program_environment(step, program, workspace, os.environ)
+        directories = Directories(indir, outdir)
+        directories.create(for_any_user=False)
+        environment = program_environment(step, program, directories, os.environ)
         execution = _Execution(
             command, environment, program, outdir, beside_outputs(outdir), not chosen_outdir
         )
         temporary = None if chosen_outdir else outdir
-        perform_step(step, workspace, stores, shown_progress(), execution, temporary=temporary)
+        perform_step(step, directories, stores, shown_progress(), execution, temporary=temporary)
 
 
 def _directory(chosen: Path | None, role: str) -> AbstractContextManager[Path]:

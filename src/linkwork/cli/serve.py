@@ -10,7 +10,7 @@ from linkwork.cli.common import options
 from linkwork.cli.common.connect import settings
 from linkwork.core.log import logger
 from linkwork.core.settings.reader import matching
-from linkwork.operations.engine import Choice, needing_cluster_extra, read_engine_settings
+from linkwork.operations.engine import RunnerChoice, needing_cluster_extra, read_engine_settings
 
 _TOKEN = matching(r"[!-~]+", "must be ASCII without spaces")
 
@@ -25,7 +25,7 @@ _TOKEN = matching(r"[!-~]+", "must be ASCII without spaces")
     help="Pages of your own, to serve under /app/.",
 )
 @options.engine
-def serve(host: str, port: int, max_jobs: int, static: Path | None, **where: Any) -> None:
+def serve(host: str, port: int, max_jobs: int, static: Path | None, **chosen: Any) -> None:
     """
     \b
     Example:
@@ -40,7 +40,7 @@ def serve(host: str, port: int, max_jobs: int, static: Path | None, **where: Any
         read_token = read.optional("LW_SERVE_READ_TOKEN", _TOKEN)
         if token and token == read_token:
             read.refuse("LW_SERVE_READ_TOKEN must differ from LW_SERVE_TOKEN")
-        engine_settings = read_engine_settings(read, Choice(**where))
+        engine_settings = read_engine_settings(read, RunnerChoice(**chosen))
     tokens = access.Tokens(token or secrets.token_urlsafe(24), read_token)
 
     def announce(address: str) -> None:

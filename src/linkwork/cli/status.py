@@ -20,7 +20,7 @@ from linkwork.core.errors import BadConfig, Signalled
 from linkwork.core.log import logger
 from linkwork.core.text import counted, duration_text, listing, printable, size_text, with_output
 from linkwork.model.record import Fields
-from linkwork.operations.engine import Choice, load_expectations, pipeline_file_here
+from linkwork.operations.engine import RunnerChoice, load_expectations, pipeline_file_here
 from linkwork.resolve.definition_changes import label_of
 from linkwork.status.overview import Expectations, Overview, TargetStatus, WorkStatus
 from linkwork.status.table import HOW_TO_CHECK_RECIPES, is_recipe_unchecked
@@ -61,7 +61,7 @@ def status(target: str | None, **flags: Any) -> None:
         raise click.UsageError(f"--{form} and --{others[0]} exclude each other.")
 
     if target:
-        show_target(target, form, Choice(**choice), watch=flags["watch"])
+        show_target(target, form, RunnerChoice(**choice), watch=flags["watch"])
     else:
         after, limit, missing = flags["after"] or "", flags["limit"], flags["missing"]
         list_targets(
@@ -69,18 +69,18 @@ def status(target: str | None, **flags: Any) -> None:
             after,
             limit,
             missing,
-            Choice(**choice),
+            RunnerChoice(**choice),
             failed=flags["failed"],
             stale=flags["stale"],
         )
 
 
-def _open(choice: Choice) -> tuple[Overview, Callable[[], Expectations]]:
+def _open(choice: RunnerChoice) -> tuple[Overview, Callable[[], Expectations]]:
     engine_settings, stores = open_for_judging(choice)
     return Overview(stores), partial(load_expectations, engine_settings, stores)
 
 
-def show_target(target: str, form: str, choice: Choice, *, watch: bool) -> None:
+def show_target(target: str, form: str, choice: RunnerChoice, *, watch: bool) -> None:
     overview, load = _open(choice)
     expectations = load()
 
@@ -123,7 +123,7 @@ def list_targets(
     after: str,
     limit: int | None,
     missing: str | None,
-    choice: Choice,
+    choice: RunnerChoice,
     *,
     failed: bool,
     stale: bool,

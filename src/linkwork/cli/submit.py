@@ -16,7 +16,7 @@ from linkwork.core.errors import BadData, Signalled, Stopped
 from linkwork.core.names import parse_target
 from linkwork.core.text import counted, printable, quoted
 from linkwork.ledger.ledger import Ledger
-from linkwork.operations.engine import Choice, read_engine_settings
+from linkwork.operations.engine import RunnerChoice, read_engine_settings
 from linkwork.operations.submit import Submit
 from linkwork.pipeline.submission import Submission
 from linkwork.status.states import Status
@@ -70,7 +70,7 @@ def submit(
     force: bool,
     resume: bool,
     dry_run: bool,
-    **where: Any,
+    **chosen: Any,
 ) -> None:
     """The pipeline is a file, or else the namespace's templates. A file runs on this machine if the
     store is the embedded one, and otherwise as Jobs.
@@ -82,7 +82,7 @@ def submit(
     """
     if not targets and not listed and pattern is None:
         raise click.UsageError("name a TARGET, a file of them with --targets, or --match PATTERN.")
-    choice = Choice(**where)
+    choice = RunnerChoice(**chosen)
     with settings() as read:
         engine_settings = read_engine_settings(read, choice)
 
@@ -113,7 +113,7 @@ def submit(
 
 
 def _interruption(
-    stop: Signalled, submission: Submission, choice: Choice, *, is_local: bool
+    stop: Signalled, submission: Submission, choice: RunnerChoice, *, is_local: bool
 ) -> str:
     message = f"stopped by {signal.Signals(stop.number).name}. "
     active = submission.active_runs()

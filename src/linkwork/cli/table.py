@@ -14,7 +14,7 @@ from linkwork.cli.common import options
 from linkwork.cli.common.connect import open_for_judging
 from linkwork.core.text import printable
 from linkwork.ledger.ledger import Ledger
-from linkwork.operations.engine import Choice, load_expectations
+from linkwork.operations.engine import RunnerChoice, load_expectations
 from linkwork.status.table import Columns, Row, cell_text, csv_line, rows_of
 
 _Rows = Callable[[], Iterator[Sequence[object]]]
@@ -29,7 +29,7 @@ _WIDEST_PADDING = 60
 @click.option("--csv", is_flag=True, help="Print CSV.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options.judging
-def table(work: str, pattern: str, csv: bool, as_json: bool, **where: Any) -> None:
+def table(work: str, pattern: str, csv: bool, as_json: bool, **chosen: Any) -> None:
     """
     \b
     Example:
@@ -37,7 +37,7 @@ def table(work: str, pattern: str, csv: bool, as_json: bool, **where: Any) -> No
     """
     if csv and as_json:
         raise click.UsageError("--csv and --json exclude each other.")
-    form, choice = "csv" if csv else "json" if as_json else "text", Choice(**where)
+    form, choice = "csv" if csv else "json" if as_json else "text", RunnerChoice(**chosen)
     settings, stores = open_for_judging(choice)
     expectations = load_expectations(settings, stores)
     columns = Columns()

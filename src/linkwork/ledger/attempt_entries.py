@@ -22,7 +22,7 @@ Section = Literal["logs", "checkpoints"]
 
 
 @dataclass(frozen=True)
-class Trace:
+class AttemptEntry:
     id: str
     fields: Record
 
@@ -50,26 +50,26 @@ class Trace:
         return int(number) if isinstance(number, int | float) else None
 
 
-def traces_in(document: Document, section: Section) -> list[Trace]:
+def entries_in(document: Document, section: Section) -> list[AttemptEntry]:
     """Oldest first. Damaged ones are left to gc to complain of."""
-    traces = []
+    entries = []
     for id, fields in (document.logs if section == "logs" else document.checkpoints).items():
-        trace = Trace(id, fields)
+        entry = AttemptEntry(id, fields)
         with suppress(TypeError):
-            if trace.name and trace.prefix and trace.started:
-                traces.append(trace)
-    return sorted(traces, key=lambda trace: trace.started)
+            if entry.name and entry.prefix and entry.started:
+                entries.append(entry)
+    return sorted(entries, key=lambda entry: entry.started)
 
 
 def surplus_logs(document: Document, now: datetime) -> set[str]:
     """The attempts whose work has since been removed, and all but the last few failures."""
     surplus, later_failures = set(), Counter[str]()
-    for trace in reversed(traces_in(document, "logs")):
-        has_failed = "error" in trace.fields
-        is_one_too_many = has_failed and later_failures[trace.name] >= FAILURES_KEPT
-        if is_one_too_many or document.was_removed_between(trace.work, trace.started, now):
-            surplus.add(trace.id)
-        later_failures[trace.name] += has_failed
+    for entry in reversed(entries_in(document, "logs")):
+        has_failed = "error" in entry.fields
+        is_one_too_many = has_failed and later_failures[entry.name] >= FAILURES_KEPT
+        if is_one_too_many or document.was_removed_between(entry.work, entry.started, now):
+            surplus.add(entry.id)
+        later_failures[entry.name] += has_failed
     return surplus
 
 
@@ -80,7 +80,7 @@ def committed_results(document: Document, work: str) -> Iterator[Result]:
         yield from shard_set.members
 
 
-class Successes:
+class LaterSuccesses:
     """Tells whether a success or `lw rm` has come after an attempt, and so closed its case."""
 
     def __init__(self, document: Document, now: datetime) -> None:
@@ -100,37 +100,37 @@ class Successes:
         results = sorted(committed_results(self._document, work), key=lambda each: each.started)
         starts: dict[str | None, datetime] = {each.work: each.started for each in results}
         whole = Work.of(work, self._document.readable_results(work))
-        if whole and not whole.shortfall:
+        if whole and not whole.incomplete_reason:
             starts[None] = whole.oldest.started
         return starts
 
 
-def resumable(document: Document, key: str, now: datetime) -> list[Trace]:
+def resumable(document: Document, key: str, now: datetime) -> list[AttemptEntry]:
     """The checkpoints that an attempt with this key may start from, best first."""
-    successes = Successes(document, now)
+    successes = LaterSuccesses(document, now)
     return [
-        trace
-        for trace in reversed(traces_in(document, "checkpoints"))
-        if trace.fields.get("key") == key and trace.save is not None
-        if not successes.have_overtaken(trace.name, trace.started)
+        entry
+        for entry in reversed(entries_in(document, "checkpoints"))
+        if entry.fields.get("key") == key and entry.save is not None
+        if not successes.have_overtaken(entry.name, entry.started)
     ]
 
 
 def works_with_a_checkpoint(document: Document, now: datetime) -> list[str]:
-    keys = {str(trace.fields.get("key")) for trace in traces_in(document, "checkpoints")}
-    return sorted({trace.work for key in keys for trace in resumable(document, key, now)})
+    keys = {str(entry.fields.get("key")) for entry in entries_in(document, "checkpoints")}
+    return sorted({entry.work for key in keys for entry in resumable(document, key, now)})
 
 
 def unfinished_force(document: Document, work: str) -> datetime | None:
     """When the last forced run was asked for, of those that have left shards or a checkpoint."""
     whole = Work.of(work, document.readable_results(work))
     left = [each.fields["shared"] for each in ShardSet.all_in(document, work)]
-    left += [whole.newest.record] if whole and whole.shortfall else []
-    successes = Successes(document, datetime.max.replace(tzinfo=UTC))
+    left += [whole.newest.record] if whole and whole.incomplete_reason else []
+    successes = LaterSuccesses(document, datetime.max.replace(tzinfo=UTC))
     left += [
-        trace.fields
-        for trace in traces_in(document, "checkpoints")
-        if trace.work == work and not successes.have_overtaken(trace.name, trace.started)
+        entry.fields
+        for entry in entries_in(document, "checkpoints")
+        if entry.work == work and not successes.have_overtaken(entry.name, entry.started)
     ]
     times = []
     for fields in left:
@@ -144,7 +144,7 @@ def works_to_remove(document: Document, work: str | None, ledger: Ledger) -> lis
     if document.checkpoints or document.logs:
         now = ledger.now()
         freed = surplus_logs(document, now)
-        logged = (trace.work for trace in traces_in(document, "logs") if trace.id not in freed)
+        logged = (entry.work for entry in entries_in(document, "logs") if entry.id not in freed)
         known = [*dict.fromkeys([*known, *works_with_a_checkpoint(document, now), *logged])]
     if work is not None and work not in known:
         raise document.no_such_work(work)

@@ -23,7 +23,7 @@ class Outcome(Enum):
     SOURCE = auto()  # a source has been put in the place of what the scheduler meant to replace
 
 
-class Standing:
+class CommitCheck:
     def __init__(self, document: Document, draft: Draft, place: Place, now: datetime) -> None:
         self.document, self.draft, self.place, self.now = document, draft, place, now
         self.attempt, self.work = draft.attempt, draft.attempt.whole_work
@@ -44,7 +44,7 @@ class Standing:
         if self.attempt.shard is None:
             return False
         fits = self.current is None or agrees(self.draft, self.current.newest)
-        is_complete = self.current is not None and not self.current.shortfall
+        is_complete = self.current is not None and not self.current.incomplete_reason
         return not fits or (self.attempt.run is None if is_complete else self.shard_set is not None)
 
     @cached_property
@@ -58,7 +58,7 @@ class Standing:
         return self._member if self.must_stage else self._own
 
     @property
-    def is_held(self) -> bool:
+    def is_already_made(self) -> bool:
         """Whether the attempt's run already has this result, from the same inputs."""
         return bool(self.attempt.run and self.predecessor and agrees(self.draft, self.predecessor))
 

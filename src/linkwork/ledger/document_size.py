@@ -5,7 +5,7 @@ from typing import Any
 
 from linkwork.core.errors import BadData
 from linkwork.core.text import counted, quoted, size_text
-from linkwork.ledger.commit import Standing
+from linkwork.ledger.commit import CommitCheck
 from linkwork.ledger.retirement import is_kept_as_a_source
 from linkwork.ledger.shard_sets import own_part
 from linkwork.model.record import Record
@@ -17,10 +17,10 @@ _SIBLINGS_MEASURED = 8
 _MOST_ASSUMED_OF_OTHERS = 32 * 1024
 
 
-def check_room(standing: Standing) -> None:
-    document, attempt = standing.document, standing.attempt
-    record = standing.draft.record(standing.place, "0" * 64, "0" * 64, standing.now)
-    size = len(encode(document.fields)) + _BOOKKEEPING_BYTES + _growth(standing, record)
+def check_document_size(check: CommitCheck) -> None:
+    document, attempt = check.document, check.attempt
+    record = check.draft.record(check.place, "0" * 64, "0" * 64, check.now)
+    size = len(encode(document.fields)) + _BOOKKEEPING_BYTES + _growth(check, record)
     if size <= DOCUMENT_BYTES:
         return
     cause = ""
@@ -47,23 +47,23 @@ def check_room(standing: Standing) -> None:
     )
 
 
-def _growth(standing: Standing, record: Record) -> int:
+def _growth(check: CommitCheck, record: Record) -> int:
     """By how much the document is larger at its largest, on the way to the whole result."""
-    shard, current = standing.attempt.shard, standing.current
-    if shard and not standing.must_stage:
+    shard, current = check.attempt.shard, check.current
+    if shard and not check.must_stage:
         siblings = [result.record for result in (current.results if current else ())]
         others = [each for each in siblings if each.get("name") != record["name"]]
-        old = standing.retirer.shard(record["name"], current)
+        old = check.retirer.shard(record["name"], current)
         freed = [each for each in siblings if each.get("name") == record["name"]]
         coming = _expected(record, others, shard.count - len(others) - 1)
         return coming + len(encode(old.set)) - _size_in_works(freed)
 
-    old = standing.retirer.records([result.work for result in standing.results], current)
-    freed = [result.record for result in standing.results]
+    old = check.retirer.records([result.work for result in check.results], current)
+    freed = [result.record for result in check.results]
     turnover = len(encode(old.set)) - _size_in_works(freed)
     if not shard:
         return _size_in_works([record]) + turnover
-    staged = standing.shard_set.members if standing.shard_set else []
+    staged = check.shard_set.members if check.shard_set else []
     others = [member.record for member in staged if member.work != record["name"]]
     missing = shard.count - len(others) - 1
     coming = _expected(record, others, missing)

@@ -19,7 +19,7 @@ _Entries = dict[str, Record]  # by attempt
 
 
 @dataclass(frozen=True)
-class Edition:
+class HistoryEntry:
     """A complete result of a work, now or earlier."""
 
     id: str
@@ -42,7 +42,7 @@ def _summary_of(work: Work) -> Fields:
 def history_fields(work: Work, only: str | None = None) -> dict[str, Fields]:
     """What the retired entries of its records gain, by the records' names."""
     fields: dict[str, Fields] = {}
-    for result in () if work.shortfall else work.results:
+    for result in () if work.incomplete_reason else work.results:
         if result.stored and only in (None, result.work):
             fields[result.work] = {
                 "result": work.identity.attempt,
@@ -71,44 +71,47 @@ def unfinished_entry(document: Document, work: Work, name: str) -> str | None:
     return None
 
 
-def replaced_editions(document: Document) -> dict[str, list[Edition]]:
+def replaced_results(document: Document) -> dict[str, list[HistoryEntry]]:
     """For each work, those that gc has not begun to take, newest first."""
-    editions = defaultdict(list)
+    history = defaultdict(list)
     for id, entries in _grouped(document).items():
         with suppress(TypeError, KeyError):  # an entry is missing, or was edited
-            edition = _edition(document.target, id, entries)
-            editions[edition.work.name].append(edition)
-    for listed in editions.values():
+            past = _history_entry(document.target, id, entries)
+            history[past.work.name].append(past)
+    for listed in history.values():
         listed.sort(key=lambda each: (each.replaced, each.work.newest.started), reverse=True)
-    return editions
+    return history
 
 
-def editions_of(document: Document, name: str) -> list[Edition]:
+def history_of(document: Document, name: str) -> list[HistoryEntry]:
     current = Work.of(name, document.readable_results(name))
-    earlier = replaced_editions(document).get(name, [])
+    earlier = replaced_results(document).get(name, [])
     if not earlier and name not in document.record_names:
         raise document.no_such_work(name)
-    if current and current.identity.attempt and not current.shortfall:
-        return [Edition(current.identity.attempt, _summary_of(current), None, current), *earlier]
+    if current and current.identity.attempt and not current.incomplete_reason:
+        return [
+            HistoryEntry(current.identity.attempt, _summary_of(current), None, current),
+            *earlier,
+        ]
     return earlier
 
 
-def find_edition(document: Document, name: str, id: str) -> Edition:
+def find_in_history(document: Document, name: str, id: str) -> HistoryEntry:
     """The start of an id is enough."""
-    editions = editions_of(document, name)
-    found = [each for each in editions if id and each.id.startswith(id.lower())]
+    history = history_of(document, name)
+    found = [each for each in history if id and each.id.startswith(id.lower())]
     if len(found) > 1:
         raise BadData(f"more than one id starts with {quoted(id)}: {_ids(found)}. Type more of it.")
     if not found:
         raise NotFound(
             f"work {quoted(name)} on target {quoted(document.target)} has no result {quoted(id)}: "
-            f"`lw gc` may have taken it. `lw history` lists: {_ids(editions)}."
+            f"`lw gc` may have taken it. `lw history` lists: {_ids(history)}."
         )
     return found[0]
 
 
-def _ids(editions: Sequence[Edition]) -> str:
-    return listing(each.id[:SHOWN_DIGITS] for each in editions)
+def _ids(history: Sequence[HistoryEntry]) -> str:
+    return listing(each.id[:SHOWN_DIGITS] for each in history)
 
 
 def _grouped(document: Document) -> dict[str, _Entries]:
@@ -124,7 +127,7 @@ def _summary_in(entries: _Entries) -> Record:
     return next((summary for summary in summaries if isinstance(summary, dict)), {})
 
 
-def _edition(target: str, id: str, entries: _Entries) -> Edition:
+def _history_entry(target: str, id: str, entries: _Entries) -> HistoryEntry:
     summary = _summary_in(entries)
     name, count = field(summary, "work", str), int(summary["shard_count"] or 0)
     attempts = {entry["work"]: attempt for attempt, entry in entries.items()}
@@ -144,4 +147,4 @@ def _edition(target: str, id: str, entries: _Entries) -> Edition:
     if count and joint_hash(str(result.attempt) for result in results) != id:
         raise KeyError(id)
     replaced = max(field(entry, "since", datetime) for entry in entries.values())
-    return Edition(id, summary, replaced, Work(name, results[0], tuple(results)))
+    return HistoryEntry(id, summary, replaced, Work(name, results[0], tuple(results)))

@@ -16,9 +16,9 @@ from linkwork.core.errors import BadData, NotFound, Transient, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.names import wildcard
 from linkwork.core.text import listing, quoted
-from linkwork.ledger.commit import Outcome, Standing
+from linkwork.ledger.commit import CommitCheck, Outcome
 from linkwork.ledger.deployment import DEPLOYMENT_PATH
-from linkwork.ledger.document_size import check_room
+from linkwork.ledger.document_size import check_document_size
 from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, unchanged
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import Attempt, RunTag, Shard
@@ -125,11 +125,11 @@ class Ledger:
     ) -> bool:
         """False if the attempt's run already has this result. Fails if it could not fit."""
         draft = Draft(attempt, inputs, (), 0, {})
-        standing = Standing(document, draft, self.place, attempt.started)
-        if not (standing.is_held and standing.predecessor and is_whole(standing.predecessor)):
-            check_room(standing)
+        check = CommitCheck(document, draft, self.place, attempt.started)
+        if not (check.is_already_made and check.predecessor and is_whole(check.predecessor)):
+            check_document_size(check)
             return True
-        if standing.must_stage:  # whoever staged the set's last shard may have died just then
+        if check.must_stage:  # whoever staged the set's last shard may have died just then
             self._settle(partial(self._switch, draft))
         return False
 
@@ -139,21 +139,21 @@ class Ledger:
         return self._settle(partial(self._switch, draft)) if opened is Outcome.STAGED else opened
 
     def _open_ticket(self, draft: Draft) -> Ticket | Outcome:
-        attempt, standing = draft.attempt, self._standing(draft)
-        if outcome := standing.outcome:
+        attempt, check = draft.attempt, self._check(draft)
+        if outcome := check.outcome:
             return outcome
-        if attempt.id in standing.document.retired:
+        if attempt.id in check.document.retired:
             raise _collected(attempt)
-        check_room(standing)
+        check_document_size(check)
         self._documents.ensure(attempt.target, _NEW_DOCUMENT)
         ticket = Ticket(draft, secrets.token_hex(8))
-        entry = entry_of(attempt, self.place, standing.now) | {"token": ticket.token}
+        entry = entry_of(attempt, self.place, check.now) | {"token": ticket.token}
         opening = Change(
             {f"_lw.retired.{attempt.id}": ABSENT}, {f"_lw.pending.{attempt.id}": entry}
         )
-        if not standing.document.deployment and (here := self._documents.deployment()):
+        if not check.document.deployment and (here := self._documents.deployment()):
             opening |= Change({DEPLOYMENT_PATH: ABSENT}, {DEPLOYMENT_PATH: here})
-        self._update(attempt.target, standing.unchanged | opening)
+        self._update(attempt.target, check.unchanged | opening)
         return ticket
 
     def commit(self, ticket: Ticket, manifest_sha256: str, digest: str | None = None) -> Outcome:
@@ -168,36 +168,36 @@ class Ledger:
         return outcome
 
     def _commit(self, ticket: Ticket, manifest_sha256: str, digest: str | None) -> Outcome | None:
-        attempt, standing = ticket.draft.attempt, self._standing(ticket.draft)
-        outcome = standing.outcome
+        attempt, check = ticket.draft.attempt, self._check(ticket.draft)
+        outcome = check.outcome
         if outcome in (Outcome.COMMITTED, Outcome.STAGED):
             return outcome
-        if outcome or standing.token != ticket.token:
-            self._abandon(standing, ticket)
+        if outcome or check.token != ticket.token:
+            self._abandon(check, ticket)
             return outcome
-        record = ticket.draft.record(self.place, manifest_sha256, digest, standing.now)
-        self._update(attempt.target, standing.commit(record))
-        return Outcome.STAGED if standing.must_stage else Outcome.COMMITTED
+        record = ticket.draft.record(self.place, manifest_sha256, digest, check.now)
+        self._update(attempt.target, check.commit(record))
+        return Outcome.STAGED if check.must_stage else Outcome.COMMITTED
 
-    def _abandon(self, standing: Standing, ticket: Ticket) -> None:
-        attempt = standing.attempt
-        is_history = "result" in standing.document.retired.get(attempt.id, {})
+    def _abandon(self, check: CommitCheck, ticket: Ticket) -> None:
+        attempt = check.attempt
+        is_history = "result" in check.document.retired.get(attempt.id, {})
         # Any other ticket leads gc to the same objects.
-        if standing.token in (ticket.token, ABSENT) and not is_history:
-            entry = {f"_lw.retired.{attempt.id}": entry_of(attempt, self.place, standing.now)}
+        if check.token in (ticket.token, ABSENT) and not is_history:
+            entry = {f"_lw.retired.{attempt.id}": entry_of(attempt, self.place, check.now)}
             retirement = Change({}, entry, [f"_lw.pending.{attempt.id}"])
-            self._update(attempt.target, standing.unchanged | retirement)
+            self._update(attempt.target, check.unchanged | retirement)
 
     def _switch(self, draft: Draft) -> Outcome:
         """Makes the draft's set the result, if it is complete.
 
         It is an update of its own, so that shards that finish together do not conflict.
         """
-        standing = self._standing(draft)
-        while change := standing.switch():
+        check = self._check(draft)
+        while change := check.switch():
             self._update(draft.attempt.target, change)
-            standing = self._standing(draft)
-        return standing.outcome or Outcome.STAGED
+            check = self._check(draft)
+        return check.outcome or Outcome.STAGED
 
     def remove(self, seen: Document, work: str | None) -> None:
         """Removes a work, or all, as the caller saw them, and retires their objects."""
@@ -213,7 +213,7 @@ class Ledger:
             if names := document.record_names.get(work):
                 _check_removable(seen, document, names)
                 current = Work.of(work, document.readable_results(work))
-                note = {f"_lw.removed.{work}": _remains(document, work, current) | {"since": now}}
+                note = {f"_lw.removed.{work}": _tombstone(document, work, current) | {"since": now}}
                 change |= retirer.records(names, current, for_good=True) | Change({}, note)
                 change |= retirer.release(work)
             elif work not in seen.record_names and (document.checkpoints or document.logs):
@@ -254,9 +254,9 @@ class Ledger:
 
         return self._retry(update)
 
-    def _standing(self, draft: Draft) -> Standing:
+    def _check(self, draft: Draft) -> CommitCheck:
         document = self._read(draft.attempt.target)
-        return Standing(document, draft, self.place, self._documents.now())
+        return CommitCheck(document, draft, self.place, self._documents.now())
 
     def _read(self, target: str) -> Document:
         return Document(target, self._documents.read(target))
@@ -296,9 +296,11 @@ def _check_addressable(names: Sequence[str]) -> None:
             raise BadData(f"the work {quoted(name)} has . or $ in its name. Remove it by hand.")
 
 
-def _remains(document: Document, name: str, work: Work | None) -> Fields:
+def _tombstone(document: Document, name: str, work: Work | None) -> Fields:
     """An incomplete work has had no reader, so what is known of the one before it still holds."""
-    made = Provenance.of(work) if work and not work.shortfall else document.remains_of(name)
+    made = (
+        Provenance.of(work) if work and not work.incomplete_reason else document.tombstone_of(name)
+    )
     return made.fields if made else {}
 
 

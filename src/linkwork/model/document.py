@@ -125,7 +125,7 @@ class Document:
                 results.append(parse_result(self.target, name, self.records[name]))
         return results
 
-    def remains_of(self, work: str) -> Provenance | None:
+    def tombstone_of(self, work: str) -> Provenance | None:
         """What `lw rm` noted of the work, if that was complete."""
         fields = self.removed.get(work)
         with suppress(TypeError):
@@ -145,9 +145,9 @@ class Document:
 
     def complete_work(self, name: str) -> Work:
         work = self.require_work(name)
-        if work.shortfall:
+        if work.incomplete_reason:
             raise NotReady(
-                f"work {quoted(name)} on target {quoted(self.target)} {work.shortfall}. "
+                f"work {quoted(name)} on target {quoted(self.target)} {work.incomplete_reason}. "
                 "Run it again."
             )
         return work

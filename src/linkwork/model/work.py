@@ -50,7 +50,9 @@ class Work:
 
     @property
     def is_pinned(self) -> bool:
-        return all(r.record.get("pinned") is True for r in self.results) and not self.shortfall
+        return (
+            all(r.record.get("pinned") is True for r in self.results) and not self.incomplete_reason
+        )
 
     @property
     def is_source(self) -> bool:
@@ -66,7 +68,7 @@ class Work:
         return sheet if isinstance(sheet, str) else None
 
     @cached_property
-    def shortfall(self) -> str | None:
+    def incomplete_reason(self) -> str | None:
         """Why the work is not complete, or None if it is."""
         for result in self.results:
             if result.record.get("status") != SUCCEEDED:
@@ -88,7 +90,7 @@ class Work:
             for result in self.results
             if result.digest
         ]
-        if self.shortfall or len(digests) < len(self.results):
+        if self.incomplete_reason or len(digests) < len(self.results):
             return None
         return joint_hash(digests) if self.shard_count else digests[0]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from linkwork.core.errors import BadConfig, BadUsage
 from linkwork.core.log import logger
-from linkwork.core.settings.namespace import Fit, read_fit
+from linkwork.core.settings.namespace import NamespaceRules, read_namespace_rules
 from linkwork.core.settings.reader import Reader, matching
 from linkwork.core.settings.stores import StoreSettings, names_a_store, read_store_settings
 from linkwork.core.text import listing
@@ -28,7 +28,7 @@ PIPELINE_FILE = Path("linkwork.yaml")
 
 
 @dataclass(frozen=True)
-class Choice:
+class RunnerChoice:
     """What the caller says of where works run."""
 
     file: Path | None
@@ -39,10 +39,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class EngineSettings:
-    choice: Choice
+    choice: RunnerChoice
     stores: StoreSettings
     image: str | None
-    fit: Fit
+    rules: NamespaceRules
     kill_after: float
     environ: Mapping[str, str]
 
@@ -54,12 +54,12 @@ class Engine:
     cores: int | None = None  # None: the runs are Jobs
 
 
-def read_engine_settings(read: Reader, choice: Choice) -> EngineSettings:
+def read_engine_settings(read: Reader, choice: RunnerChoice) -> EngineSettings:
     return EngineSettings(
         choice=replace(choice, file=choice.file or pipeline_file_here()),
         stores=store_settings_here(read, choice.file),
         image=read_image(read),
-        fit=read_fit(read),
+        rules=read_namespace_rules(read),
         kill_after=read_kill_after(read),
         environ=read.environ,
     )
@@ -111,7 +111,7 @@ def open_engine(settings: EngineSettings, stores: Stores) -> Engine:
     from linkwork.runners.kubernetes.runner import KubernetesRunner, load_templates
 
     load = partial(load_file, choice.file) if choice.file else partial(load_templates, api)
-    return Engine(load, KubernetesRunner(api, own_image(settings.image), settings.fit))
+    return Engine(load, KubernetesRunner(api, own_image(settings.image), settings.rules))
 
 
 def _local_engine(file: Path, settings: EngineSettings) -> Engine:
@@ -135,7 +135,7 @@ def load_file(file: Path) -> Pipeline:
 
 
 def tell_what_code_holds_back(pipeline: Pipeline) -> None:
-    from linkwork.pipeline.file.sieve import WHY_HELD_BACK
+    from linkwork.pipeline.file.ignore_rules import WHY_HELD_BACK
 
     programs = (each.body for each in pipeline.definitions.values())
     codes = (each.code for each in programs if isinstance(each, Program) and each.code)

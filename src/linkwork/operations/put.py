@@ -128,6 +128,6 @@ def _loss(earlier: Work, contents: Contents | None, outputs: Outputs) -> str | N
         return None
     target, name, id = earlier.newest.target, earlier.name, earlier.identity.attempt
     loss = f"work {quoted(name)} on target {quoted(target)} no longer holds {listing(gone)}."
-    if id is None or earlier.shortfall:
+    if id is None or earlier.incomplete_reason:
         return loss
     return f"{loss} To go back, run `{join(['lw', 'restore', target, name, id[:SHOWN_DIGITS]])}`."

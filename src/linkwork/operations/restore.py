@@ -14,7 +14,7 @@ from linkwork.core.errors import BadData, MissingObject, Unavailable
 from linkwork.core.progress import Progress
 from linkwork.core.text import quoted
 from linkwork.ledger.commit import Outcome
-from linkwork.ledger.history import Edition, find_edition
+from linkwork.ledger.history import HistoryEntry, find_in_history
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag
 from linkwork.model.record import Result, parse_inputs
@@ -25,16 +25,16 @@ from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
 
 
-def restore_edition(edition: Edition, stores: Stores, progress: Progress) -> None:
-    ledger, work = Ledger(stores), edition.work
-    if edition.replaced is None:
+def restore_result(past: HistoryEntry, stores: Stores, progress: Progress) -> None:
+    ledger, work = Ledger(stores), past.work
+    if past.replaced is None:
         ledger.pin(work, is_pinned=True)
         return
     for result in work.results:  # all first, so that a damaged shard leaves no others staged
         try:
             check_whole(result, stores)
         except BadData as error:
-            find_edition(ledger.read(result.target), work.name, edition.id)  # gc may have come
+            find_in_history(ledger.read(result.target), work.name, past.id)  # gc may have come
             cause = re.split(r"\. (?=[A-Z])", str(error))[0].rstrip(".")
             raise BadData(f"that result cannot be restored: {cause}. Pick another.") from None
     run_id = secrets.token_hex(10)  # makes its shards one set
@@ -42,7 +42,7 @@ def restore_edition(edition: Edition, stores: Stores, progress: Progress) -> Non
         try:
             outcome = _copy(result, work.name, run_id, stores, progress)
         except MissingObject:
-            find_edition(ledger.read(result.target), work.name, edition.id)  # gc may have come
+            find_in_history(ledger.read(result.target), work.name, past.id)  # gc may have come
             raise
         is_last = result is work.results[-1]
         if outcome is not Outcome.COMMITTED and (is_last or outcome is not Outcome.STAGED):

@@ -11,7 +11,7 @@ from linkwork.core.log import logger
 from linkwork.core.names import Key
 from linkwork.core.text import counted, printable, quoted
 from linkwork.pipeline.goal import Goal, Need
-from linkwork.pipeline.runner import NoRoom
+from linkwork.pipeline.runner import NoCapacity
 from linkwork.status.states import State, Status
 
 _FAILURES_SHOWN = 20
@@ -54,7 +54,7 @@ class SubmitReport:
             self._current += 1
             self._log.info(f"{quoted(goal.target)} is done: {self._current:,} of {self._total:,}")
 
-    def waiting_for_room(self, cause: NoRoom) -> None:
+    def waiting_for_capacity(self, cause: NoCapacity) -> None:
         self._remind("room", f"waiting for room: {cause}")
 
     def conclude(self) -> None:
@@ -102,21 +102,21 @@ class SubmitReport:
             self._reasons.setdefault(run.uid, need.reason)  # the first plan knows what it keeps
         # A Job is on its way once it exists. A local run waits for a core first.
         if not (run and (run.job or run.state == "running")):
-            self._count(need.key, "waiting", (run and run.hindrance) or need.reason)
-            if run and run.hindrance:
-                self._remind(run.uid, f"{subject} is waiting: {run.hindrance}.")
+            self._count(need.key, "waiting", (run and run.blocked_by) or need.reason)
+            if run and run.blocked_by:
+                self._remind(run.uid, f"{subject} is waiting: {run.blocked_by}.")
             return
-        self._count(need.key, "waiting" if run.hindrance else "running", run.hindrance)
+        self._count(need.key, "waiting" if run.blocked_by else "running", run.blocked_by)
         if run.uid not in self._announced:
             self._announced.add(run.uid)
             job = f" as Job {run.job}" if run.job else ""
             self._log.info(f"running {subject}{job}: {self._reasons.pop(run.uid)}")
-        if run.hindrance:
+        if run.blocked_by:
             # A passing cause must not hide the lasting one. A new pod's name is no new cause.
-            cause = re.sub(r'pods "[^"]*"', "", run.hindrance)
+            cause = re.sub(r'pods "[^"]*"', "", run.blocked_by)
             self._remind(
                 (run.uid, cause),
-                f"{subject} is waiting (Job {run.job}): {run.hindrance.rstrip('.')}. "
+                f"{subject} is waiting (Job {run.job}): {run.blocked_by.rstrip('.')}. "
                 f"To give up, run `lw cancel {quote(need.target)}`.",
             )
 

@@ -14,7 +14,7 @@ _CANCELLATIONS_KEPT = 1000
 
 
 @dataclass
-class Sighting:
+class ObservedRun:
     status: RunStatus
     # Places in the order of events, which unlike the clocks of two machines can be compared.
     appeared: int
@@ -24,23 +24,23 @@ class Sighting:
     has_run: bool = False
 
 
-class Board:
+class RunBoard:
     def __init__(self, explain: Callable[[RunStatus], str]) -> None:
         self.events_seen = 0
-        self.active: dict[str, Sighting] = {}
-        self.cancelled: deque[Sighting] = deque(maxlen=_CANCELLATIONS_KEPT)
+        self.active: dict[str, ObservedRun] = {}
+        self.cancelled: deque[ObservedRun] = deque(maxlen=_CANCELLATIONS_KEPT)
         self._explain = explain
-        self._by_work: dict[Key, dict[str, Sighting]] = {}
+        self._by_work: dict[Key, dict[str, ObservedRun]] = {}
         self._discarded: set[str] = set()
 
-    def of(self, target: str, work: str) -> list[Sighting]:
+    def of(self, target: str, work: str) -> list[ObservedRun]:
         return list(self._by_work.get((target, work), {}).values())
 
-    def all(self) -> list[Sighting]:
+    def all(self) -> list[ObservedRun]:
         """Safe from any thread, since it walks over copies."""
         return [seen for runs in list(self._by_work.values()) for seen in list(runs.values())]
 
-    def note(self, status: RunStatus) -> Sighting | None:
+    def note(self, status: RunStatus) -> ObservedRun | None:
         """The run's sighting, if this is news about a run that was unknown or active."""
         if status.uid in self._discarded:
             if status.state == "gone":
@@ -56,7 +56,7 @@ class Board:
             return None
         self.events_seen += 1
         if seen is None:
-            seen = Sighting(status, self.events_seen, time.monotonic())
+            seen = ObservedRun(status, self.events_seen, time.monotonic())
             self._by_work.setdefault((status.target, status.work), {})[status.uid] = seen
         if status.state == "running" and not seen.has_run:
             seen.began_at, seen.has_run = time.monotonic(), True
@@ -76,7 +76,7 @@ class Board:
         self._discarded.add(status.uid)
         self._forget(status)
 
-    def error_of(self, failed: Sighting) -> str:
+    def error_of(self, failed: ObservedRun) -> str:
         error = failed.status.error or self._explain(failed.status)
         failed.status = replace(failed.status, error=error)
         return error

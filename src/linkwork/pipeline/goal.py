@@ -9,7 +9,7 @@ from typing import Literal
 from linkwork.core.errors import Failure
 from linkwork.core.names import Key
 from linkwork.core.text import quoted
-from linkwork.pipeline.board import Sighting
+from linkwork.pipeline.board import ObservedRun
 from linkwork.pipeline.runner import Run, RunStatus
 from linkwork.resolve.currency import Surveys
 from linkwork.resolve.gathers import Survey
@@ -37,8 +37,8 @@ class Request:
     is_retry: bool = False  # runs that had failed by then are replaced
     not_before: datetime | None = None  # an older result of the work asked for does not count
     resumes: bool = False  # with that, an unfinished forced run is taken up
-    endings: dict[str, Sighting] = field(default_factory=dict)  # of its runs, by their keys
-    cancelled: dict[Key, Sighting] = field(default_factory=dict)
+    endings: dict[str, ObservedRun] = field(default_factory=dict)  # of its runs, by their keys
+    cancelled: dict[Key, ObservedRun] = field(default_factory=dict)
     # Shared by all its plans, since they take a while to work out.
     surveys: Surveys = field(default_factory=dict)
     shard_counts: dict[str, int] = field(default_factory=dict)  # by the key of a run without one

@@ -18,15 +18,15 @@ from linkwork.model.definition import Definition
 from linkwork.model.document import Document
 from linkwork.model.wiring import Dependency, Gather
 from linkwork.model.work import Work
-from linkwork.pipeline.board import CANCELLED, Board, Sighting
+from linkwork.pipeline.board import CANCELLED, ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import Run, RunStatus
 from linkwork.resolve.currency import Currency
-from linkwork.resolve.dependencies import lacking_items, shortfall, spelling_advice
+from linkwork.resolve.dependencies import lacking_items, spelling_advice, unmet_reason
 from linkwork.resolve.gathers import Survey, no_members
 from linkwork.resolve.splits import count_shards
-from linkwork.resolve.walk import Answers, Inquiry
+from linkwork.resolve.walk import MemoizedWalk, Visit
 
 
 class Planner:
@@ -41,7 +41,7 @@ class Planner:
         pipeline: Pipeline,
         goal: Goal,
         ledger: Ledger,
-        board: Board,
+        board: RunBoard,
         *,
         uses_images: bool,
     ) -> None:
@@ -49,13 +49,15 @@ class Planner:
         self._uses_images = uses_images
         expectations = pipeline.expectations(uses_images=uses_images)
         self._ledger, surveys = ledger, goal.request.surveys
-        self._currency = Currency(ledger, expectations, objection=self._objection, surveys=surveys)
+        self._currency = Currency(
+            ledger, expectations, rerun_reason=self._rerun_reason, surveys=surveys
+        )
         self._log = logger()
         self._needs: dict[Key, Need] = {}
 
     def plan(self) -> list[Need]:
         """The works that are not current, each after those that it needs."""
-        work = Answers(self._require).of(*self._goal.key)
+        work = MemoizedWalk(self._require).of(*self._goal.key)
         if work and work.is_pinned and self._is_forced(work):
             raise NotReady(
                 f"work {quoted(work.name)} on target {quoted(self._goal.target)} is pinned. To run "
@@ -63,7 +65,7 @@ class Planner:
             )
         return list(self._needs.values())
 
-    def _require(self, target: str, name: str) -> Inquiry[Work]:
+    def _require(self, target: str, name: str) -> Visit[Work]:
         """The work if it is current. Otherwise it becomes a need."""
         work = self._currency.document(target).work(name)
         reason = self._currency.why_out_of_date(target, name)
@@ -177,7 +179,7 @@ class Planner:
     def _source(self, target: str, needed: Dependency) -> Work | None:
         document = self._currency.document(target)
         work = document.work(needed.work)
-        if lack := shortfall(needed, work):
+        if lack := unmet_reason(needed, work):
             noun = self._pipeline.noun
             known = {*document.record_names, *self._pipeline.definitions}
             is_member = self._goal.root and target == self._goal.target
@@ -193,7 +195,7 @@ class Planner:
     def _active(self, target: str, name: str) -> list[RunStatus]:
         return [seen.status for seen in self._board.of(target, name) if seen.status.is_active]
 
-    def _objection(self, work: Work) -> str | None:
+    def _rerun_reason(self, work: Work) -> str | None:
         if self._is_forced(work):
             return "it is forced"
         began, active = work.oldest.started, self._active(work.newest.target, work.name)
@@ -214,16 +216,18 @@ class Planner:
         )
 
     def _unless_tried(self, due: Need, run: Run) -> Need:
-        tried = self._goal.request.endings.get(run.key) or self._standing_failure(run)
+        tried = self._goal.request.endings.get(run.key) or self._earlier_failure(run)
         if tried is None:
             return due
         if tried.status.state == "failed":
             error = self._board.error_of(tried)
         else:
-            error = _fruitless(run.definition, run.replaces, due.reason, self._pipeline.is_file)
+            error = _why_still_stale(
+                run.definition, run.replaces, due.reason, self._pipeline.is_file
+            )
         return replace(due, state="failed", status=tried.status, error=error, run=None)
 
-    def _standing_failure(self, run: Run) -> Sighting | None:
+    def _earlier_failure(self, run: Run) -> ObservedRun | None:
         request = self._goal.request
         for seen in self._board.of(run.target, run.definition.work):
             may_retry = request.is_retry and seen.ended <= request.began
@@ -240,7 +244,9 @@ def _hint(source: str, document: Document, known: set[str]) -> str:
     return " For a pattern, use --match." if "*" in document.target else " No such target exists."
 
 
-def _fruitless(definition: Definition, result: Work | None, reason: str, is_file: bool) -> str:
+def _why_still_stale(
+    definition: Definition, result: Work | None, reason: str, is_file: bool
+) -> str:
     """Why a run that succeeded has left its work out of date."""
     if result is None:
         return (

@@ -50,7 +50,11 @@ class Run:
     @cached_property
     def id(self) -> str:
         """A retry keeps it, and two schedulers that see the same results agree on it."""
-        whole = self.replaces.identity if self.replaces and not self.replaces.shortfall else None
+        whole = (
+            self.replaces.identity
+            if self.replaces and not self.replaces.incomplete_reason
+            else None
+        )
         replaced = whole and (whole.target, whole.work, whole.attempt, whole.updated)
         # A forced run is one of its own, so that it takes up no shard of an earlier one.
         return short_hash(self.key, replaced, *map(iso_time, filter(None, [self.forced_at])))
@@ -80,7 +84,7 @@ class RunStatus:
     job: str | None = None
     replaces_since: datetime | None = None  # the start of the newest result that it is to replace
     goal: Key | None = None  # what the service was asked for
-    hindrance: str | None = None  # why it cannot get going
+    blocked_by: str | None = None  # why it cannot get going
     error: str | None = None  # why it failed; several lines if the program left output
 
     @property
@@ -89,16 +93,16 @@ class RunStatus:
 
 
 @dataclass(frozen=True)
-class Contact:
+class ContactChange:
     """The runner can no longer tell how its runs are doing or, without a failure, can again."""
 
     failure: Failure | None
 
 
-Event = RunStatus | Contact
+Event = RunStatus | ContactChange
 
 
-class NoRoom(Failure):
+class NoCapacity(Failure):
     """The run may be started later. The message says what is in the way."""
 
 

@@ -12,11 +12,11 @@ from typing import Protocol
 from linkwork.core.errors import BadData, Failure, NotReady, as_failure
 from linkwork.core.names import Key
 from linkwork.ledger.ledger import Ledger
-from linkwork.pipeline.board import Board, Sighting
+from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need, Request, await_members, finish_member, is_stuck
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.planner import Planner
-from linkwork.pipeline.runner import Contact, Event, NoRoom, Runner, RunStatus
+from linkwork.pipeline.runner import ContactChange, Event, NoCapacity, Runner, RunStatus
 
 _SECONDS_BEFORE_ASKING_AGAIN = 2.0
 
@@ -30,15 +30,15 @@ class Owner(Protocol):
 
     def pipeline(self) -> Pipeline: ...
 
-    def has_room(self, board: Board) -> bool: ...
+    def has_capacity(self, board: RunBoard) -> bool: ...
 
     def goal_changed(self, goal: Goal, before: list[Need]) -> None: ...
 
-    def run_appeared(self, seen: Sighting) -> None: ...
+    def run_appeared(self, seen: ObservedRun) -> None: ...
 
-    def run_ended(self, seen: Sighting) -> None: ...
+    def run_ended(self, seen: ObservedRun) -> None: ...
 
-    def waiting_for_room(self, cause: NoRoom) -> None: ...
+    def waiting_for_capacity(self, cause: NoCapacity) -> None: ...
 
     def may_recover(self, goal: Goal, error: Exception) -> bool:
         """Whether to try the goal again later, or to end it. Raising stops the scheduler."""
@@ -46,17 +46,17 @@ class Owner(Protocol):
 
 class Scheduler:
     def __init__(self, owner: Owner, ledger: Ledger, runner: Runner) -> None:
-        self.board = Board(runner.explain)
+        self.board = RunBoard(runner.explain)
         self.lock = threading.RLock()  # for whoever uses it beside the thread that calls `turn`
         self.lost_contact: Failure | None = None
-        self.refusal: NoRoom | None = None
+        self.refusal: NoCapacity | None = None
         self._owner, self._ledger, self._runner = owner, ledger, runner
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._woken = threading.Event()
         self._goals: set[Goal] = set()
         self._watchers: defaultdict[Key, dict[Goal, None]] = defaultdict(dict)
         self._with_news: dict[Goal, None] = {}
-        self._short_of_room: OrderedDict[Goal, None] = OrderedDict()
+        self._awaiting_capacity: OrderedDict[Goal, None] = OrderedDict()
         self._postponed: dict[Goal, None] = {}
         self._gathers_touched_by: dict[str, set[str]] = {}
         self._alarm = math.inf  # for the postponed goals, and for the end of a refusal
@@ -80,7 +80,7 @@ class Scheduler:
     def add(self, goal: Goal) -> None:
         """It is looked at once there is room, after the goals that were added before it."""
         self._goals.add(goal)
-        self._short_of_room[goal] = None
+        self._awaiting_capacity[goal] = None
         self._woken.set()
 
     def adopt(self, goal: Goal, running: RunStatus) -> None:
@@ -100,7 +100,7 @@ class Scheduler:
         goal.is_over = True
         self._watch(goal, [])
         self._goals.discard(goal)
-        for holder in (self._with_news, self._short_of_room, self._postponed):
+        for holder in (self._with_news, self._awaiting_capacity, self._postponed):
             holder.pop(goal, None)
         self._with_news |= dict.fromkeys(finish_member(goal))
 
@@ -124,8 +124,8 @@ class Scheduler:
         with self.lock:
             self._take_events()
             goal = next(iter(self._with_news), None)
-            if goal is None and self._has_room():
-                goal = next(iter(self._short_of_room), None)
+            if goal is None and self._has_capacity():
+                goal = next(iter(self._awaiting_capacity), None)
             if goal is None:
                 return False
             try:
@@ -134,7 +134,7 @@ class Scheduler:
                 self._give_up(goal, error)
             except Exception as error:
                 if self._owner.may_recover(goal, error):
-                    self._short_of_room.pop(goal, None)
+                    self._awaiting_capacity.pop(goal, None)
                     self._postpone(goal)
                 else:
                     goal.failure = goal.failure or as_failure(error)
@@ -154,7 +154,7 @@ class Scheduler:
         with suppress(queue.Empty):
             while True:
                 event = self._events.get_nowait()
-                if isinstance(event, Contact):
+                if isinstance(event, ContactChange):
                     self.lost_contact = event.failure
                 else:
                     self._note(event)
@@ -183,8 +183,8 @@ class Scheduler:
             ):
                 request.endings[status.key] = seen
 
-    def _has_room(self) -> bool:
-        return self.refusal is None and self._owner.has_room(self.board)
+    def _has_capacity(self) -> bool:
+        return self.refusal is None and self._owner.has_capacity(self.board)
 
     def _postpone(self, goal: Goal | None) -> None:
         if goal:
@@ -206,10 +206,10 @@ class Scheduler:
             self._watch(goal, needs)
             if any(need.state == "due" for need in needs):
                 # Before the goals not yet begun, so that targets finish one after another.
-                self._short_of_room[goal] = None
-                self._short_of_room.move_to_end(goal, last=False)
+                self._awaiting_capacity[goal] = None
+                self._awaiting_capacity.move_to_end(goal, last=False)
             else:
-                self._short_of_room.pop(goal, None)
+                self._awaiting_capacity.pop(goal, None)
         self._owner.goal_changed(goal, before)
 
     def _watch(self, goal: Goal, needs: list[Need]) -> None:
@@ -225,7 +225,7 @@ class Scheduler:
 
     def _start(self, need: Need, goal: Goal) -> Need:
         run = need.run
-        if run is None or not self._has_room():
+        if run is None or not self._has_capacity():
             return replace(need, run=None)  # a run holds on to its target's records
         for seen in self.board.of(*need.key):
             ended = seen.status
@@ -235,10 +235,10 @@ class Scheduler:
         try:
             shared = goal.root or goal.key if self._owner.shares_goals else None
             status = self._runner.start(run, shared)
-        except NoRoom as cause:
+        except NoCapacity as cause:
             self.refusal = cause
             self._postpone(None)
-            self._owner.waiting_for_room(cause)
+            self._owner.waiting_for_capacity(cause)
             return replace(need, run=None)
         if status:
             self.board.note(status)

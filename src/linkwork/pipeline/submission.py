@@ -9,17 +9,17 @@ from linkwork.core.errors import NotReady, Signalled
 from linkwork.core.names import Key
 from linkwork.core.text import listing
 from linkwork.ledger.ledger import Ledger
-from linkwork.pipeline.board import Board, Sighting
+from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need
 from linkwork.pipeline.graph import Pipeline
-from linkwork.pipeline.runner import NoRoom, Runner, RunStatus
+from linkwork.pipeline.runner import NoCapacity, Runner, RunStatus
 from linkwork.pipeline.scheduler import Scheduler
 
 
 class Listener(Protocol):
     def goal_changed(self, goal: Goal, before: list[Need]) -> None: ...
 
-    def waiting_for_room(self, cause: NoRoom) -> None: ...
+    def waiting_for_capacity(self, cause: NoCapacity) -> None: ...
 
 
 class Submission:
@@ -108,21 +108,21 @@ class Submission:
     def pipeline(self) -> Pipeline:
         return self._pipeline
 
-    def has_room(self, board: Board) -> bool:
+    def has_capacity(self, board: RunBoard) -> bool:
         return len(self.active_runs()) < self._max_runs
 
     def goal_changed(self, goal: Goal, before: list[Need]) -> None:
         self._involved.add(goal.target)  # a member may have joined a gather since the plan
         self._listener.goal_changed(goal, before)
 
-    def run_appeared(self, seen: Sighting) -> None:
+    def run_appeared(self, seen: ObservedRun) -> None:
         """A submission keeps to its own goals."""
 
-    def run_ended(self, seen: Sighting) -> None:
+    def run_ended(self, seen: ObservedRun) -> None:
         """Its listener hears of that through the goals."""
 
-    def waiting_for_room(self, cause: NoRoom) -> None:
-        self._listener.waiting_for_room(cause)
+    def waiting_for_capacity(self, cause: NoCapacity) -> None:
+        self._listener.waiting_for_capacity(cause)
 
     def may_recover(self, goal: Goal, error: Exception) -> bool:
         raise error  # the stores and the cluster have been retried for long enough

@@ -13,10 +13,10 @@ from linkwork.model.document import Document, Provenance
 from linkwork.model.record import Input
 from linkwork.model.wiring import Dependency
 from linkwork.model.work import Work
-from linkwork.resolve.definition_changes import departure, label_of
-from linkwork.resolve.dependencies import shortfall
-from linkwork.resolve.gathers import Marks, Survey
-from linkwork.resolve.walk import Answers, Inquiry
+from linkwork.resolve.definition_changes import difference_from_definition, label_of
+from linkwork.resolve.dependencies import unmet_reason
+from linkwork.resolve.gathers import MemberIds, Survey
+from linkwork.resolve.walk import MemoizedWalk, Visit
 
 Surveys = dict[tuple[str, str], Survey]  # by work and pattern
 _MISSING = "it has no result"
@@ -59,7 +59,7 @@ def _weight_of(document: Document) -> int:
 class Currency:
     """Its answers fit together, since each document and each gather is looked at once.
 
-    `objection` is the scheduler's own reason, if any, not to accept a complete result.
+    `rerun_reason` is the scheduler's own reason, if any, not to accept a complete result.
     """
 
     def __init__(
@@ -67,16 +67,16 @@ class Currency:
         ledger: Ledger,
         expectations: Mapping[str, Expectation] | None = None,
         *,
-        objection: Callable[[Work], str | None] = lambda _: None,
+        rerun_reason: Callable[[Work], str | None] = lambda _: None,
         surveys: Surveys | None = None,
         is_scan: bool = False,
     ) -> None:
         self.documents = Snapshots(ledger, is_scan=is_scan)
         self.document = self.documents.of
-        self._ledger, self._expectations, self._objection = ledger, expectations, objection
+        self._ledger, self._expectations, self._rerun_reason = ledger, expectations, rerun_reason
         self._surveys = {} if surveys is None else surveys
         # As its dependants see it: a removed work can be current to them.
-        self.verdict_on = Answers(self._judge).of
+        self.verdict_on = MemoizedWalk(self._judge).of
 
     def survey(self, work: str, pattern: str, recorded: tuple[str, ...] = ()) -> Survey:
         """Without a definition of the work, its own sources are as a gather has `recorded` them."""
@@ -96,7 +96,7 @@ class Currency:
         scan = Currency(
             self._ledger,
             self._expectations,
-            objection=self._objection,
+            rerun_reason=self._rerun_reason,
             surveys=self._surveys,
             is_scan=True,
         )
@@ -108,12 +108,12 @@ class Currency:
                     continue
                 scan.documents.add(document)
                 work = document.work(name)
-                if work and not work.shortfall:
-                    survey.marks[target] = Marks.of(work)
+                if work and not work.incomplete_reason:
+                    survey.marks[target] = MemberIds.of(work)
                     if not self._is_source(name) and scan.verdict_on(target, name):
                         survey.stale.append(target)
                 elif work or (expected and sources):
-                    survey.lacking[target] = str(shortfall(Dependency(name), work))
+                    survey.lacking[target] = str(unmet_reason(Dependency(name), work))
             except BadData:
                 survey.lacking[target] = "is damaged"
         return survey
@@ -122,8 +122,8 @@ class Currency:
         work = self.document(target).work(name)
         if work is None:
             return _MISSING
-        if work.shortfall and self._expected(name):
-            return f"it {work.shortfall}"
+        if work.incomplete_reason and self._expected(name):
+            return f"it {work.incomplete_reason}"
         verdict = self.verdict_on(target, name)
         return verdict.reason if verdict else None
 
@@ -137,17 +137,17 @@ class Currency:
         """The work and how it was made or, while it is removed, only the latter."""
         document = self.document(target)
         work = document.work(name)
-        if (work is None or work.shortfall) and (remains := document.remains_of(name)):
-            return None, remains
+        if (work is None or work.incomplete_reason) and (tombstone := document.tombstone_of(name)):
+            return None, tombstone
         return work, Provenance.of(work) if work else None
 
-    def _judge(self, target: str, name: str) -> Inquiry[Verdict]:
+    def _judge(self, target: str, name: str) -> Visit[Verdict]:
         (work, made), expected = self._made(target, name), self._expected(name)
         if made is None:
             return Verdict(_MISSING)
         if work and work.is_pinned:
             return None
-        if expected and (reason := departure(made, work, expected)):
+        if expected and (reason := difference_from_definition(made, work, expected)):
             return Verdict(reason)
         gathered = [read for read in made.inputs if read.members]
         single = [read for read in made.inputs if not read.members]
@@ -157,7 +157,7 @@ class Currency:
         for read in gathered:
             if verdict := self._other_members(read, target, has_recipe=bool(made.recipe)):
                 return verdict
-        if expected and work and (reason := self._objection(work)):
+        if expected and work and (reason := self._rerun_reason(work)):
             return Verdict(reason)
         for read in single:
             present, provenance = self._made(read.target, read.work)

@@ -17,12 +17,14 @@ _PARTS_OF_A_RECIPE = {
 }
 
 
-def departure(made: Provenance, work: Work | None, expected: Expectation) -> str | None:
+def difference_from_definition(
+    made: Provenance, work: Work | None, expected: Expectation
+) -> str | None:
     """How the result differs from what its definition would make."""
     if made.version != expected.version:
         return f"it has version {quoted(made.version)}, not {quoted(expected.version)}"
-    if work and work.shortfall:
-        return f"it {work.shortfall}"
+    if work and work.incomplete_reason:
+        return f"it {work.incomplete_reason}"
     if made.identity.attempt:  # a plain record says no more about how it was made
         wiring = expected.wiring
         if reason := (work and _other_shards(work, wiring)) or _unread(made, wiring):

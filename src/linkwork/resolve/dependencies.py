@@ -15,12 +15,12 @@ from linkwork.model.work import Work
 
 
 @dataclass(frozen=True)
-class Met:
+class MetDependency:
     dependency: Dependency
     work: Work
 
 
-def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> list[Met]:
+def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> list[MetDependency]:
     documents = {own.target: own}
     met, unmet = [], []
     for dependency in step.dependencies:
@@ -28,7 +28,7 @@ def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> lis
         if target not in documents:
             documents[target] = ledger.read(target)
         work = documents[target].work(dependency.work)
-        if lack := shortfall(dependency, work):
+        if lack := unmet_reason(dependency, work):
             elsewhere = "" if target == own.target else f" on target {quoted(target)}"
             advice = spelling_advice(dependency, documents[target].record_names)
             unmet.append(f"{quoted(dependency.work)}{elsewhere} {lack}{advice}")
@@ -36,7 +36,7 @@ def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> lis
             logger().debug(
                 f"{quoted(work.name)} on {quoted(target)} is met by {work.identity.attempt}"
             )
-            met.append(Met(dependency, work))
+            met.append(MetDependency(dependency, work))
     if unmet:
         raise NotReady(
             f"work {quoted(step.work)} cannot start on target {quoted(step.target)}: "
@@ -61,10 +61,10 @@ def lacking_items(error: Unmatched, reader: str, work: str, *, is_from_file: boo
     )
 
 
-def shortfall(dependency: Dependency, work: Work | None) -> str | None:
+def unmet_reason(dependency: Dependency, work: Work | None) -> str | None:
     """Why the work does not meet the dependency, or None if it does."""
     if work is None:
         return "has no result"
     if dependency.version not in (None, work.newest.version):
         return f"has version {quoted(work.newest.version)}, not {quoted(dependency.version)}"
-    return work.shortfall
+    return work.incomplete_reason

@@ -20,14 +20,14 @@ from linkwork.stores.encoding import plain
 from linkwork.stores.ports import View
 
 
-class Marks(NamedTuple):
+class MemberIds(NamedTuple):
     """What tells a member's result from another, to a reader without and with a recipe."""
 
     by_attempt: str
     by_digest: str
 
     @classmethod
-    def of(cls, work: Work) -> "Marks":
+    def of(cls, work: Work) -> "MemberIds":
         identity = work.identity
         by_attempt = str(identity.attempt or identity.updated)
         return cls(by_attempt, identity.digest or by_attempt)
@@ -40,7 +40,7 @@ class Survey:
     work: str
     pattern: str
     sources: tuple[str, ...] = ()  # the work's own
-    marks: dict[str, Marks] = field(default_factory=dict)  # of complete results, in order of id
+    marks: dict[str, MemberIds] = field(default_factory=dict)  # of complete results, in order of id
     lacking: dict[str, str] = field(default_factory=dict)  # why a member has no complete result
     stale: list[str] = field(default_factory=list)
     partial: dict[str, str] = field(default_factory=dict)  # which of the sources a target lacks
@@ -81,10 +81,10 @@ class Survey:
     def _inputs(self) -> list[Input]:
         return self._inputs_from(self.marks)
 
-    def _inputs_from(self, members: Mapping[str, Marks]) -> list[Input]:
+    def _inputs_from(self, members: Mapping[str, MemberIds]) -> list[Input]:
         hashes = (
             joint_hash(f"{target}\0{marks[kind]}" for target, marks in members.items())
-            for kind in range(len(Marks._fields))
+            for kind in range(len(MemberIds._fields))
         )
         return [
             Input(self.pattern, self.work, each, members=len(members), sources=self.sources)
@@ -133,10 +133,10 @@ def _gather(
         document = Document(target, fields)
         if not (survey.admits(document) and (work := document.work(gather.work))):
             continue
-        if work.shortfall:
+        if work.incomplete_reason:
             incomplete.append(target)
             continue
-        survey.marks[target] = Marks.of(work)
+        survey.marks[target] = MemberIds.of(work)
         if target not in listed:
             listed.add(target)
             index.writelines(_lines_of(work))

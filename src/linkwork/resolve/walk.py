@@ -7,19 +7,19 @@ from linkwork.core.names import Key
 
 T = TypeVar("T")
 # Yields each work that it must ask about, is sent the answer for that one, and returns its own.
-Inquiry = Generator[Key, T | None, T | None]
+Visit = Generator[Key, T | None, T | None]
 
 
-class Answers(Generic[T]):
+class MemoizedWalk(Generic[T]):
     """Answers one question for each work. It keeps its own stack: a chain can be thousands deep."""
 
-    def __init__(self, inquire: Callable[[str, str], Inquiry[T]]) -> None:
+    def __init__(self, inquire: Callable[[str, str], Visit[T]]) -> None:
         self._inquire = inquire
         self._known: dict[Key, T | None] = {}
 
     def of(self, target: str, work: str) -> T | None:
         asked = target, work
-        unfinished: list[tuple[Key, Inquiry[T]]] = []
+        unfinished: list[tuple[Key, Visit[T]]] = []
         while True:
             if asked not in self._known:
                 self._known[asked] = None  # ends a cycle among records

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 
 from linkwork.core.errors import Failure
 from linkwork.core.names import Key
-from linkwork.pipeline.board import Board, Sighting
+from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal
 from linkwork.pipeline.runner import RunStatus
 
 
 @dataclass
-class Doings:
+class WorkActivity:
     """About one work on one target."""
 
     active: RunStatus | None = None
-    mishap: Sighting | None = None  # the last run that failed or was cancelled
+    last_failure: ObservedRun | None = None  # the last run that failed or was cancelled
     waiting: str | None = None  # for what
     given_up: str | None = None  # why the last request did not get as far as a run
 
@@ -27,22 +27,24 @@ class Doings:
 class Activity:
     """Take it before the documents: a run that it no longer shows has its result in those."""
 
-    board: Board
+    board: RunBoard
     goals: Iterable[Goal]
     given_up: Mapping[Key, str]
     lost_contact: Failure | None
     taken: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        by_target: dict[str, dict[str, Doings]] = defaultdict(lambda: defaultdict(Doings))
+        by_target: dict[str, dict[str, WorkActivity]] = defaultdict(
+            lambda: defaultdict(WorkActivity)
+        )
         for seen in (*self.board.all(), *self.board.cancelled.copy()):
             if (run := seen.status).state == "complete":
                 continue
-            doings = by_target[run.target][run.work]
+            live = by_target[run.target][run.work]
             if run.is_active:
-                doings.active = run
-            elif not doings.mishap or seen.ended > doings.mishap.ended:
-                doings.mishap = seen
+                live.active = run
+            elif not live.last_failure or seen.ended > live.last_failure.ended:
+                live.last_failure = seen
         for need in (need for goal in self.goals for need in goal.needs if not need.error):
             awaited = "room to start" if need.state == "due" else "what it reads"
             by_target[need.target][need.work].waiting = f"it waits for {awaited}"
@@ -50,7 +52,7 @@ class Activity:
             by_target[target][work].given_up = cause
         self.by_target = {target: dict(works) for target, works in by_target.items()}
 
-    def error_of(self, failed: Sighting) -> str:
+    def error_of(self, failed: ObservedRun) -> str:
         with suppress(Failure):
             if not self.lost_contact:
                 return self.board.error_of(failed)

@@ -94,7 +94,7 @@ class SharedSurveys:
         return Currency(self.ledger, self.expectations).survey(work, pattern, sources)
 
 
-class PromptCurrency(Currency):
+class NonBlockingCurrency(Currency):
     """Raises StillSurveying where the answer depends on members that are yet to be looked at."""
 
     def __init__(self, shared: SharedSurveys) -> None:

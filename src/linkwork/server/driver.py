@@ -14,9 +14,9 @@ from linkwork.core.text import listing, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.requests import OpenRequests
 from linkwork.operations.engine import Engine
-from linkwork.pipeline.board import Board, Sighting
+from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need, Request
-from linkwork.pipeline.runner import NoRoom, RunStatus
+from linkwork.pipeline.runner import NoCapacity, RunStatus
 from linkwork.pipeline.scheduler import Scheduler
 from linkwork.server.activity import Activity
 from linkwork.server.metrics import Metrics
@@ -68,7 +68,7 @@ class Driver:
             if is_retry:
                 goal.request = request
             scheduler.pursue(goal)
-            if not followed and _lacks_room(goal):
+            if not followed and _lacks_capacity(goal):
                 scheduler.drop(goal)
                 self._forget(goal)
                 cause = f"{self._max_runs} Jobs are active, which is the most allowed"
@@ -159,7 +159,7 @@ class Driver:
                 self._scheduler.add(goal)
 
     def _remember(self, goal: Goal) -> None:
-        is_refused = goal.key not in self._goals and _lacks_room(goal)
+        is_refused = goal.key not in self._goals and _lacks_capacity(goal)
         self._goals[goal.key] = goal
         for need in goal.needs:
             self._given_up.pop(need.key, None)
@@ -186,7 +186,7 @@ class Driver:
 
     # What the scheduler asks of its owner
 
-    def has_room(self, board: Board) -> bool:
+    def has_capacity(self, board: RunBoard) -> bool:
         return len(board.active) < self._max_runs and not self.stopping.is_set()
 
     def goal_changed(self, goal: Goal, before: list[Need]) -> None:
@@ -206,17 +206,17 @@ class Driver:
             if need.error:
                 log.warning(need.failure.partition("\n")[0])
 
-    def run_appeared(self, seen: Sighting) -> None:
+    def run_appeared(self, seen: ObservedRun) -> None:
         key = seen.status.goal
         if key and key not in self._goals:
             goal = self._goals[key] = Goal(*key, Request(began=seen.appeared - 1))
             self._scheduler.adopt(goal, seen.status)
 
-    def run_ended(self, seen: Sighting) -> None:
+    def run_ended(self, seen: ObservedRun) -> None:
         if seen.ended > self._events_before_start:
             self.metrics.count(seen, is_timed=seen.appeared > self._events_before_start)
 
-    def waiting_for_room(self, cause: NoRoom) -> None:
+    def waiting_for_capacity(self, cause: NoCapacity) -> None:
         """A new caller hears of it as 429."""
 
     def may_recover(self, goal: Goal, error: Exception) -> bool:
@@ -229,7 +229,7 @@ class Driver:
         return goal.failure is None
 
 
-def _lacks_room(goal: Goal) -> bool:
+def _lacks_capacity(goal: Goal) -> bool:
     states = {need.state for need in goal.needs}
     return "due" in states and "running" not in states
 

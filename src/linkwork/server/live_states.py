@@ -10,13 +10,13 @@ from linkwork.ledger.ledger import Ledger
 from linkwork.model.document import Document
 from linkwork.model.record import Fields
 from linkwork.model.work import Work
-from linkwork.pipeline.board import Sighting
+from linkwork.pipeline.board import ObservedRun
 from linkwork.pipeline.runner import RunStatus
 from linkwork.resolve.currency import Currency
-from linkwork.server.activity import Activity, Doings
-from linkwork.server.background import PromptCurrency, SharedSurveys, StillSurveying
+from linkwork.server.activity import Activity, WorkActivity
+from linkwork.server.background import NonBlockingCurrency, SharedSurveys, StillSurveying
 from linkwork.server.driver import Driver
-from linkwork.server.pipeline_source import Known
+from linkwork.server.pipeline_source import LoadedPipeline
 from linkwork.status.overview import Overview, TargetStatus, WorkStatus, with_logged, work_status
 from linkwork.status.states import State, statuses, whole_work
 from linkwork.stores.connect import Stores
@@ -34,7 +34,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judged:
+class TargetStates:
     status: TargetStatus
     cells: dict[str, Cell]
 
@@ -46,31 +46,31 @@ class Judged:
 
 
 @dataclass
-class Look:
+class StateView:
     """One look at some targets, whose answers fit together."""
 
-    known: Known
+    loaded: LoadedPipeline
     activity: Activity
     currency: Currency
     overview: Overview
     ledger: Ledger
 
-    def target(self, target: str) -> Judged:
+    def target(self, target: str) -> TargetStates:
         document = self.currency.document(target)
         return self.judge(document, self.overview.latest_attempts([target]))
 
     def is_stale(self, target: str, work: str) -> bool:
         return bool(self._recorded(self.currency.document(target), work).stale)
 
-    def judge(self, document: Document, journal: Sequence[Fields]) -> Judged:
+    def judge(self, document: Document, journal: Sequence[Fields]) -> TargetStates:
         self.currency.documents.add(document)
-        doings = self.activity.by_target.get(document.target, {})
+        live = self.activity.by_target.get(document.target, {})
         recorded = {name: self._recorded(document, name) for name in document.record_names}
         status = TargetStatus(document, [*recorded.values()], with_logged(journal, document))
         # An unfinished attempt costs a look into the bucket, which an active run makes needless.
-        active = {work for work, each in doings.items() if each.active}
+        active = {work for work, each in live.items() if each.active}
         others = [row for row in status.attempts if whole_work(row["work"]) not in active]
-        stored = statuses(replace(status, attempts=others), doings, self.overview)
+        stored = statuses(replace(status, attempts=others), live, self.overview)
         cells = {}
         for name, each in stored.items():
             cell, record = Cell(each.state, each.reason), recorded.get(name)
@@ -78,12 +78,12 @@ class Look:
                 cell = Cell("broken", record.problem)
             elif cell.reason == _SURVEYING:
                 cell = Cell("unknown", _SURVEYING)
-            if name in doings:
-                cell = self._with_doings(
-                    cell, doings[name], status, record.work if record else None
+            if name in live:
+                cell = self._with_activity(
+                    cell, live[name], status, record.work if record else None
                 )
             cells[name] = cell
-        return Judged(status, cells)
+        return TargetStates(status, cells)
 
     def _recorded(self, document: Document, name: str) -> WorkStatus:
         try:
@@ -91,37 +91,42 @@ class Look:
         except StillSurveying:
             return WorkStatus(name, document.work(name), None, _SURVEYING)
 
-    def _with_doings(
-        self, stored: Cell, doings: Doings, status: TargetStatus, work: Work | None
+    def _with_activity(
+        self, stored: Cell, live: WorkActivity, status: TargetStatus, work: Work | None
     ) -> Cell:
-        if run := doings.active:
+        if run := live.active:
             if self.activity.lost_contact:
                 return Cell("unknown", "it was active when the cluster last answered")
-            return Cell("running" if run.state == "running" else "queued", run.hindrance)
+            return Cell("running" if run.state == "running" else "queued", run.blocked_by)
         if stored.state == "current":
             return stored
-        if doings.waiting:
-            return Cell("waiting", doings.waiting)
-        if doings.mishap and self._still_stands(doings.mishap, status, work):
-            if doings.mishap.status.state == "gone":
+        if live.waiting:
+            return Cell("waiting", live.waiting)
+        if live.last_failure and self._still_stands(live.last_failure, status, work):
+            if live.last_failure.status.state == "gone":
                 return Cell("cancelled", "its last run was cancelled")
-            return Cell("failed", self.activity.error_of(doings.mishap))
-        if doings.given_up and stored.state in ("missing", "stale", "incomplete"):
+            return Cell("failed", self.activity.error_of(live.last_failure))
+        if live.given_up and stored.state in ("missing", "stale", "incomplete"):
             before = f"{stored.reason.rstrip('.')}. " if stored.reason else ""
-            return Cell(stored.state, f"{before}The last request for it gave up: {doings.given_up}")
+            return Cell(
+                stored.state,
+                f"{before}The last request for it gave up: {live.given_up}",
+            )
         return stored
 
-    def _still_stands(self, mishap: Sighting, status: TargetStatus, work: Work | None) -> bool:
+    def _still_stands(
+        self, last_failure: ObservedRun, status: TargetStatus, work: Work | None
+    ) -> bool:
         """Whether no result, attempt or removal has come after the run."""
-        run, now = mishap.status, self.ledger.now()
-        is_made = work and not work.shortfall
+        run, now = last_failure.status, self.ledger.now()
+        is_made = work and not work.incomplete_reason
         if (
             work
             and is_made
             and not (run.replaces_since and work.oldest.started <= run.replaces_since)
         ):
             return False
-        ended = now - timedelta(seconds=max(time.monotonic() - mishap.ended_at, 0))
+        ended = now - timedelta(seconds=max(time.monotonic() - last_failure.ended_at, 0))
         attempts = (row for row in status.attempts if whole_work(row["work"]) == run.work)
         # The pod of a deleted Job lives on for a moment, and may still begin an attempt.
         starts = (row["started"] for row in attempts if not _is_in_pod_of(run, row))
@@ -138,9 +143,11 @@ class States:
         self.ledger, self._overview, self._driver = Ledger(stores), Overview(stores), driver
         self._surveys = SharedSurveys(self.ledger, {})
 
-    def look(self) -> Look:
-        known, surveys = self._driver.source.known(), self._surveys
-        if known.expectations != surveys.expectations:
-            surveys = self._surveys = SharedSurveys(self.ledger, known.expectations)
+    def view(self) -> StateView:
+        loaded, surveys = self._driver.source.loaded(), self._surveys
+        if loaded.expectations != surveys.expectations:
+            surveys = self._surveys = SharedSurveys(self.ledger, loaded.expectations)
         activity = self._driver.activity()
-        return Look(known, activity, PromptCurrency(surveys), self._overview, self.ledger)
+        return StateView(
+            loaded, activity, NonBlockingCurrency(surveys), self._overview, self.ledger
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from linkwork.pipeline.board import Sighting
+from linkwork.pipeline.board import ObservedRun
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _OUTCOMES = {"complete": "succeeded", "failed": "failed", "gone": "cancelled"}
@@ -31,7 +31,7 @@ class Metrics:
             registry=registry,
         )
 
-    def count(self, ended: Sighting, *, is_timed: bool) -> None:
+    def count(self, ended: ObservedRun, *, is_timed: bool) -> None:
         labels = ended.status.work, _OUTCOMES[ended.status.state]
         self._ended.labels(*labels).inc()
         if is_timed:

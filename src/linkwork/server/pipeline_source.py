@@ -17,7 +17,7 @@ _SECONDS_A_VIEW_WAITS = 2
 
 
 @dataclass(frozen=True)
-class Known:
+class LoadedPipeline:
     """The last pipeline that could be read."""
 
     pipeline: Pipeline
@@ -47,7 +47,7 @@ class Known:
 class PipelineSource:
     def __init__(self, load: Callable[[], Pipeline], *, uses_images: bool) -> None:
         self._load, self._uses_images = load, uses_images
-        self._pipeline, self._loaded = load(), time.monotonic()
+        self._pipeline, self._loaded_at = load(), time.monotonic()
         self._failure: str | None = None
         self._loading = threading.Lock()
 
@@ -55,14 +55,14 @@ class PipelineSource:
         with self._loading:
             if self._is_old:
                 try:
-                    self._pipeline, self._loaded = self._load(), time.monotonic()
+                    self._pipeline, self._loaded_at = self._load(), time.monotonic()
                 except Failure as failure:
                     self._failure = str(failure)
                     raise
                 self._failure = None
             return self._pipeline
 
-    def known(self) -> Known:
+    def loaded(self) -> LoadedPipeline:
         """Results stay visible while the cluster is away, or the file half edited."""
         if self._is_old and not (self._failure and self._loading.locked()):
             loader = threading.Thread(target=self._try_loading, daemon=True)
@@ -71,11 +71,13 @@ class PipelineSource:
             if loader.is_alive():
                 self._failure = self._failure or "reading it again takes long."
         pipeline = self._pipeline
-        return Known(pipeline, pipeline.expectations(uses_images=self._uses_images), self._failure)
+        return LoadedPipeline(
+            pipeline, pipeline.expectations(uses_images=self._uses_images), self._failure
+        )
 
     @property
     def _is_old(self) -> bool:
-        return time.monotonic() > self._loaded + _SECONDS_KEPT
+        return time.monotonic() > self._loaded_at + _SECONDS_KEPT
 
     def _try_loading(self) -> None:
         with suppress(Failure):

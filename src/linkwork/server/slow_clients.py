@@ -39,7 +39,7 @@ class SlowClientGuard:
         body, has_more = message["body"], message.get("more_body", False)
         with anyio.CancelScope() as scope:
             held = _Held(len(body), time.monotonic(), scope)
-            self._make_room(held.size)
+            self._free_memory(held.size)
             self._held.add(held)
             try:
                 for start in range(0, len(body), _SLICE):
@@ -53,7 +53,7 @@ class SlowClientGuard:
         del body, message["body"]  # the error's traceback would keep them until a collection
         raise Unavailable("its client was too slow, and others needed the memory.")
 
-    def _make_room(self, size: int) -> None:
+    def _free_memory(self, size: int) -> None:
         while self._held and size + sum(held.size for held in self._held) > _MOST_BYTES_HELD:
             slowest = min(self._held, key=lambda held: held.last_taken)
             self._held.remove(slowest)

@@ -16,8 +16,13 @@ from typing import Literal
 
 from linkwork.core.errors import BadData, MissingObject, NotFound
 from linkwork.core.text import listing, quoted, size_text
-from linkwork.ledger.attempt_entries import LOG_FOLDER, Successes, committed_results, traces_in
-from linkwork.ledger.history import SHOWN_DIGITS, replaced_editions
+from linkwork.ledger.attempt_entries import (
+    LOG_FOLDER,
+    LaterSuccesses,
+    committed_results,
+    entries_in,
+)
+from linkwork.ledger.history import SHOWN_DIGITS, replaced_results
 from linkwork.model.document import Document
 from linkwork.model.record import Record, Result
 from linkwork.stores.connect import Stores
@@ -37,7 +42,7 @@ def key_of(segment: int) -> str:
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedAttempt:
     """An attempt that may have a log."""
 
     id: str
@@ -56,17 +61,17 @@ class Logged:
         return self.entry is not None and "error" in self.entry
 
 
-def _logged(result: Result) -> Iterator[Logged]:
+def _logged(result: Result) -> Iterator[LoggedAttempt]:
     if stored := result.stored:
-        yield Logged(stored.attempt, result.work, stored.prefix, stored.started)
+        yield LoggedAttempt(stored.attempt, result.work, stored.prefix, stored.started)
 
 
-def _attempts_of(document: Document, work: str) -> list[Logged]:
+def _attempts_of(document: Document, work: str) -> list[LoggedAttempt]:
     """Oldest first."""
     found = {
-        trace.id: Logged(trace.id, trace.name, trace.prefix, trace.started, trace.fields)
-        for trace in traces_in(document, "logs")
-        if trace.work == work
+        entry.id: LoggedAttempt(entry.id, entry.name, entry.prefix, entry.started, entry.fields)
+        for entry in entries_in(document, "logs")
+        if entry.work == work
     }
     results = chain.from_iterable(map(_logged, committed_results(document, work)))
     return sorted((found | {each.id: each for each in results}).values(), key=lambda a: a.started)
@@ -74,24 +79,26 @@ def _attempts_of(document: Document, work: str) -> list[Logged]:
 
 def latest_attempt(
     document: Document, work: str, shard: int | None, now: datetime
-) -> Logged | None:
+) -> LoggedAttempt | None:
     """Of a sharded work, a shard whose last attempt failed comes first."""
     if shard is None:
         shard = first_failed_shard(document, work, now)
     last = {each.name: each for each in _attempts_of(document, work)}
     if shard is not None:
         return last.get(f"{work}-{shard}")
-    successes = Successes(document, now)
+    successes = LaterSuccesses(document, now)
     return max(last.values(), key=lambda a: (_is_open(a, successes), a.started), default=None)
 
 
-def require_attempt(document: Document, work: str, shard: int | None, now: datetime) -> Logged:
+def require_attempt(
+    document: Document, work: str, shard: int | None, now: datetime
+) -> LoggedAttempt:
     if attempt := latest_attempt(document, work, shard, now):
         return attempt
     subject = f"work {quoted(work)} on target {quoted(document.target)}"
     if latest_attempt(document, work, None, now):
         raise NotFound(f"{subject} has no attempt of a shard {shard}. Check --shard.")
-    known = {*document.record_names, *(trace.work for trace in traces_in(document, "logs"))}
+    known = {*document.record_names, *(entry.work for entry in entries_in(document, "logs"))}
     raise NotFound(
         f"{subject} has no attempt with a kept log. The target has: {listing(sorted(known))}. "
         "Outside a pipeline file, a step needs LW_KEEP_LOGS=true."
@@ -99,21 +106,24 @@ def require_attempt(document: Document, work: str, shard: int | None, now: datet
 
 
 def first_failed_shard(document: Document, work: str, now: datetime) -> int | None:
-    last, successes = {a.shard: a for a in _attempts_of(document, work)}, Successes(document, now)
+    last, successes = (
+        {a.shard: a for a in _attempts_of(document, work)},
+        LaterSuccesses(document, now),
+    )
     failed = (index for index, a in last.items() if a.has_failed and _is_open(a, successes))
     return min((index for index in failed if index is not None), default=None)
 
 
-def _is_open(attempt: Logged, successes: Successes) -> bool:
+def _is_open(attempt: LoggedAttempt, successes: LaterSuccesses) -> bool:
     return attempt.entry is not None and not successes.have_overtaken(attempt.name, attempt.started)
 
 
-def named_attempt(document: Document, work: str, shard: int | None, id: str) -> Logged:
+def named_attempt(document: Document, work: str, shard: int | None, id: str) -> LoggedAttempt:
     """`id` starts that of an attempt, or of a result in `lw history`."""
     known = {each.id: [each] for each in _attempts_of(document, work)}
     current = document.work(work)
-    editions = [(each.id, each.work) for each in replaced_editions(document).get(work, ())]
-    for whole, made in editions + ([(str(current.identity.attempt), current)] if current else []):
+    history = [(each.id, each.work) for each in replaced_results(document).get(work, ())]
+    for whole, made in history + ([(str(current.identity.attempt), current)] if current else []):
         known[whole] = list(chain.from_iterable(map(_logged, made.results)))
     found = [key for key in known if id and key.startswith(id.lower()) and known[key]]
     if len(found) != 1:
@@ -131,7 +141,7 @@ def named_attempt(document: Document, work: str, shard: int | None, id: str) -> 
 class LogReader:
     """Each call of `news` gives what has been added since the last."""
 
-    def __init__(self, attempt: Logged, stores: Stores) -> None:
+    def __init__(self, attempt: LoggedAttempt, stores: Stores) -> None:
         self._attempt, self._stores = attempt, stores
         self._prefix = attempt.prefix + LOG_FOLDER
         self._etags: dict[str, str] = {}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from linkwork.core.errors import BadConfig, BadData
-from linkwork.ledger.attempt_entries import Successes, traces_in
+from linkwork.ledger.attempt_entries import LaterSuccesses, entries_in
 from linkwork.ledger.journal import stage_of
 from linkwork.ledger.ledger import PAGE_SIZE, Ledger
 from linkwork.ledger.shard_sets import ShardSet
@@ -15,7 +15,7 @@ from linkwork.model.document import Document, lenient_document
 from linkwork.model.record import SUCCEEDED, Fields, inputs_as_fields
 from linkwork.model.work import Work
 from linkwork.resolve.currency import Currency
-from linkwork.status.kept_logs import Logged, LogReader
+from linkwork.status.kept_logs import LoggedAttempt, LogReader
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
 from linkwork.stores.ports import ACTIVE_STAGES, BOOKKEEPING, NAMES, WHOLE
@@ -48,7 +48,7 @@ class TargetStatus:
     def notable_attempts(self) -> list[Fields]:
         """Those under way, and each work's last one if it failed and nothing has made up for it."""
         last = {row["work"]: row for row in self.attempts}
-        successes = Successes(self.document, _NEVER)
+        successes = LaterSuccesses(self.document, _NEVER)
 
         def is_open(row: Fields) -> bool:
             is_last = row is last[row["work"]] and row["stage"] != "succeeded"
@@ -73,7 +73,7 @@ def summary_of(work: Work) -> Fields:
     return {
         "name": work.name,
         "version": work.newest.version,
-        "status": "Incomplete" if work.shortfall else SUCCEEDED,
+        "status": "Incomplete" if work.incomplete_reason else SUCCEEDED,
         "updated": plain(work.updated),
         "attempt": work.identity.attempt,
         "bytes": work.size,
@@ -109,9 +109,11 @@ class Overview:
         return reader.state(self._ledger.now()) if reader else "ended"
 
     def _log_reader(self, document: Document, attempt: str) -> LogReader | None:
-        for trace in traces_in(document, "logs"):
-            if trace.id == attempt:
-                logged = Logged(trace.id, trace.name, trace.prefix, trace.started, trace.fields)
+        for entry in entries_in(document, "logs"):
+            if entry.id == attempt:
+                logged = LoggedAttempt(
+                    entry.id, entry.name, entry.prefix, entry.started, entry.fields
+                )
                 return LogReader(logged, self._stores)
         return None
 
@@ -194,13 +196,13 @@ class Overview:
 def with_logged(rows: Sequence[Fields], document: Document) -> list[Fields]:
     """The journal's rows and, in the same form, the other attempts that have a log's entry."""
     logged = {
-        trace.id: {
-            "attempt": trace.id,
+        entry.id: {
+            "attempt": entry.id,
             "target": document.target,
-            "stage": "failed" if "error" in trace.fields else "unfinished",
-            **{name: trace.fields.get(name) for name in _TOLD_BY_A_LOG},
+            "stage": "failed" if "error" in entry.fields else "unfinished",
+            **{name: entry.fields.get(name) for name in _TOLD_BY_A_LOG},
         }
-        for trace in traces_in(document, "logs")
+        for entry in entries_in(document, "logs")
     }
     merged = logged | {row["attempt"]: row for row in rows}
     return sorted(merged.values(), key=lambda row: row["started"])
@@ -214,7 +216,7 @@ def work_status(document: Document, name: str, currency: Currency) -> WorkStatus
     except BadData as error:
         return WorkStatus(name, None, str(error))
     rerun = max(sets, key=lambda each: each.fields["since"], default=None)
-    return WorkStatus(name, work, work.shortfall, stale, rerun)
+    return WorkStatus(name, work, work.incomplete_reason, stale, rerun)
 
 
 def _is_complete(document: Document, name: str) -> bool:
@@ -222,4 +224,4 @@ def _is_complete(document: Document, name: str) -> bool:
         work = document.work(name)
     except BadData:
         return False
-    return work is not None and work.shortfall is None
+    return work is not None and work.incomplete_reason is None

@@ -66,12 +66,12 @@ def rows_of(
             currency.documents.add(Document(target, fields))
             work = currency.document(target).work(name)
             state = None
-            if judges and work and not work.shortfall:
+            if judges and work and not work.incomplete_reason:
                 state = "stale" if currency.why_out_of_date(target, name) else "current"
         except BadData:
             left_out.append(target)
             continue
-        if work and work.shortfall:
+        if work and work.incomplete_reason:
             left_out.append(target)
         elif work:
             has_rows = True

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from linkwork.artifacts.download import Delivery, download
 from linkwork.artifacts.loading import load_result
-from linkwork.artifacts.local_file import Source
+from linkwork.artifacts.local_file import LocalFile
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.scan import scan_directory
 from linkwork.artifacts.temporary import remove_tree
@@ -25,7 +25,7 @@ from linkwork.core.log import logger
 from linkwork.core.names import prefix_of, short_hash
 from linkwork.core.progress import Progress
 from linkwork.core.text import duration_text, size_text
-from linkwork.ledger.attempt_entries import SECONDS_BETWEEN_RENEWALS, Trace, resumable
+from linkwork.ledger.attempt_entries import SECONDS_BETWEEN_RENEWALS, AttemptEntry, resumable
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import Attempt
 from linkwork.model.document import Document
@@ -59,16 +59,16 @@ def lay_out_checkpoint(
     remove_tree(directory)
     if os.path.lexists(directory):
         raise BadData(f"the old checkpoint in {directory} cannot be removed. Empty LW_OUTDIR.")
-    for trace in resumable(document, key, attempt.started):
-        if _is_before_force(trace, attempt):
+    for saved in resumable(document, key, attempt.started):
+        if _is_before_force(saved, attempt):
             break
         try:
-            contents = load_result(_as_result(attempt.target, trace), stores)
+            contents = load_result(_as_result(attempt.target, saved), stores)
             download([Delivery(contents)], outdir, stores, progress)
         except BadData:
             log.warning("a checkpoint is damaged or gone, and is passed over")
             continue
-        age = duration_text((attempt.started - trace.fields["since"]).total_seconds())
+        age = duration_text((attempt.started - saved.fields["since"]).total_seconds())
         log.info(f"{RESUMING} that is {age} old")
         break
     make_directory(directory, "LW_OUTDIR")
@@ -80,21 +80,21 @@ def forget_what_force_rules_out(
     """So that a later submit without --force does not go back to them either."""
     earlier = [t for t in resumable(document, key, attempt.started) if _is_before_force(t, attempt)]
     if earlier:
-        paths = [f"_lw.checkpoints.{trace.id}.save" for trace in earlier]
+        paths = [f"_lw.checkpoints.{saved.id}.save" for saved in earlier]
         ledger.note(attempt.target, Change({}, unset=paths))
 
 
-def _is_before_force(trace: Trace, attempt: Attempt) -> bool:
+def _is_before_force(saved: AttemptEntry, attempt: Attempt) -> bool:
     forced_at = attempt.run and attempt.run.forced_at
-    return bool(forced_at) and trace.started < datetime.fromisoformat(str(forced_at))
+    return bool(forced_at) and saved.started < datetime.fromisoformat(str(forced_at))
 
 
-def _as_result(target: str, trace: Trace) -> Result:
-    bucket, home, sha256 = (str(trace.fields.get(n)) for n in ("bucket", "home", "manifest_sha256"))
+def _as_result(target: str, saved: AttemptEntry) -> Result:
+    bucket, home, sha256 = (str(saved.fields.get(n)) for n in ("bucket", "home", "manifest_sha256"))
     stored = Stored(
-        trace.id, trace.started, f"{trace.prefix}{trace.save}/", bucket, home, 0, sha256
+        saved.id, saved.started, f"{saved.prefix}{saved.save}/", bucket, home, 0, sha256
     )
-    return Result(target, trace.name, {}, (), stored)
+    return Result(target, saved.name, {}, (), stored)
 
 
 def share_checkpoint(outdir: Path) -> None:
@@ -121,7 +121,7 @@ class _Stoppable(Progress):
             raise _Stopped
 
 
-class Saver:
+class CheckpointSaver:
     """Saves at each interval, from a thread of its own. It never fails a step."""
 
     def __init__(
@@ -145,8 +145,8 @@ class Saver:
     def save_once_more(self, progress: Progress) -> None:
         """After the program has ended."""
         try:
-            if self._is_new(sources := self._scan()):
-                self._save(sources, progress)
+            if self._is_new(local_files := self._scan()):
+                self._save(local_files, progress)
         except (Failure, OSError) as error:
             logger().warning(f"the last checkpoint was not saved: {as_failure(error)}")
 
@@ -163,49 +163,51 @@ class Saver:
         pause, warn_at = self._interval - quiet, None
         while not self._stop.wait(pause):
             try:
-                hindrance, pause = self._try_to_save(quiet), 0.0
+                obstacle, pause = self._try_to_save(quiet), 0.0
             except _Stopped:
                 return
             except Exception as error:
-                hindrance, pause = str(as_failure(error)), min(self._interval, 10 * quiet)
-            if hindrance is None:
+                obstacle, pause = str(as_failure(error)), min(self._interval, 10 * quiet)
+            if obstacle is None:
                 pause, warn_at = self._interval - quiet, None
             elif warn_at is None:
                 warn_at = time.monotonic() + _SECONDS_OVERDUE
             elif time.monotonic() >= warn_at:
                 warn_at = time.monotonic() + max(self._interval, _SECONDS_OVERDUE)
-                logger().warning(f"the checkpoint is overdue: {hindrance}")
+                logger().warning(f"the checkpoint is overdue: {obstacle}")
 
     def _try_to_save(self, quiet: float) -> str | None:
         """Returns what kept it from that, if anything."""
-        sources = self._scan()
+        local_files = self._scan()
         if self._stop.wait(quiet):
             raise _Stopped
-        if _stamps(self._scan()) != _stamps(sources):
+        if _stamps(self._scan()) != _stamps(local_files):
             return f"its files never stand still for {duration_text(quiet)}. Write less often."
-        if self._is_new(sources):
-            self._save(sources, _Stoppable(self._stop))
+        if self._is_new(local_files):
+            self._save(local_files, _Stoppable(self._stop))
         elif self._saved and time.monotonic() >= self._renew_at:
             self._write_entry()
         return None
 
-    def _scan(self) -> list[Source]:
+    def _scan(self) -> list[LocalFile]:
         return scan_directory(self._outdir, CHECKPOINT_DIRECTORY, _UNFINISHED)
 
-    def _is_new(self, sources: Sequence[Source]) -> bool:
+    def _is_new(self, local_files: Sequence[LocalFile]) -> bool:
         """An empty directory may be the moment between two checkpoints."""
-        has_files = any(source.entry.kind == "file" for source in sources)
-        return has_files and _stamps(sources) != self._saved
+        has_files = any(local.entry.kind == "file" for local in local_files)
+        return has_files and _stamps(local_files) != self._saved
 
-    def _save(self, sources: Sequence[Source], progress: Progress) -> None:
+    def _save(self, local_files: Sequence[LocalFile], progress: Progress) -> None:
         number = self._number = self._number + 1  # never reused, even after a spoiled upload
         self._write_entry()
-        sha256 = upload(Outputs(sources), {}, f"{self._prefix}{number}/", self._stores, progress)
-        if _stamps(self._scan()) != _stamps(sources):
+        sha256 = upload(
+            Outputs(local_files), {}, f"{self._prefix}{number}/", self._stores, progress
+        )
+        if _stamps(self._scan()) != _stamps(local_files):
             raise BadData("its files changed while they were saved. Write less often.")
         self._confirm(number, sha256)
-        self._saved = _stamps(sources)
-        size = size_text(sum(source.entry.size for source in sources))
+        self._saved = _stamps(local_files)
+        size = size_text(sum(local.entry.size for local in local_files))
         logger().info(f"saved a checkpoint of {size}")
 
     def _confirm(self, number: int, manifest_sha256: str) -> None:
@@ -239,6 +241,8 @@ class Saver:
         self._renew_at = time.monotonic() + SECONDS_BETWEEN_RENEWALS
 
 
-def _stamps(sources: Sequence[Source]) -> list[tuple[str, int]]:
+def _stamps(local_files: Sequence[LocalFile]) -> list[tuple[str, int]]:
     """A directory's own stamp also changes with the unfinished files in it."""
-    return [(each.entry.path, 0 if each.entry.kind == "dir" else each.stamp) for each in sources]
+    return [
+        (each.entry.path, 0 if each.entry.kind == "dir" else each.stamp) for each in local_files
+    ]

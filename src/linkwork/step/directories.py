@@ -12,7 +12,7 @@ from linkwork.stores.encoding import plain
 
 
 @dataclass(frozen=True)
-class Workspace:
+class Directories:
     indir: Path
     outdir: Path
     mounted_in_docker: Path | None = None  # the directory that the program sees as /lw

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from linkwork.artifacts.reach import Reach
+from linkwork.artifacts.link_roots import LinkRoots
 from linkwork.artifacts.temporary import rescue, temporary_directory
 from linkwork.core.errors import Signalled, Stopped, as_failure
 from linkwork.core.progress import Progress
@@ -13,10 +13,10 @@ from linkwork.core.text import quoted
 from linkwork.ledger.journal import Journal
 from linkwork.model.attempt import StepSettings
 from linkwork.model.wiring import Variables
-from linkwork.step.directories import Workspace
+from linkwork.step.directories import Directories
 from linkwork.step.prepare import begin
 from linkwork.step.publish import publish_outputs
-from linkwork.step.recorder import Keeper, carry_on_through_sigterm
+from linkwork.step.recorder import AttemptRecorder, carry_on_through_sigterm
 from linkwork.step.supervision.ending import Ending
 from linkwork.stores.connect import Stores
 
@@ -31,7 +31,7 @@ class Execution(Protocol):
 
 def perform_step(
     step: StepSettings,
-    workspace: Workspace,
+    directories: Directories,
     stores: Stores,
     progress: Progress,
     execution: Execution,
@@ -45,29 +45,31 @@ def perform_step(
         prefix = f"{temporary.name if temporary else 'lw'}-log-"
         log = stack.enter_context(temporary_directory(prefix)) if step.keeps_logs else None
         try:
-            with Keeper(attempt, journal, stores) as keeper:
-                plan = keeper.prepare(step, workspace)
-                if plan.is_held:
+            with AttemptRecorder(attempt, journal, stores) as recorder:
+                plan = recorder.prepare(step, directories)
+                if plan.is_already_made:
                     journal.enter("publishing")
                     return
                 journal.enter("running")
                 if log:
-                    keeper.keep_log(log)
-                keeper.keep_checkpoint(plan, workspace.outdir)
-                keeper.note(ending := execution.run(plan.variables, log))
+                    recorder.keep_log(log)
+                recorder.keep_checkpoint(plan, directories.outdir)
+                recorder.note(ending := execution.run(plan.variables, log))
                 execution.check(ending)
 
                 carry_on_through_sigterm()
                 journal.enter("publishing")
                 is_publishing, plan = True, replace(plan, usage=ending.usage)
-                reach = Reach(workspace.indir, workspace.outdir, workspace.mounted_in_docker)
-                keeper.outcome = publish_outputs(
-                    plan, reach, stores, progress, is_from_file=step.is_from_file
+                link_roots = LinkRoots(
+                    directories.indir, directories.outdir, directories.mounted_in_docker
+                )
+                recorder.outcome = publish_outputs(
+                    plan, link_roots, stores, progress, is_from_file=step.is_from_file
                 )
         except (Exception, Signalled) as error:
             if not (is_publishing and temporary and temporary.exists()):
                 raise
             failure = as_failure(error)
-            kept = rescue(temporary) / workspace.outdir.relative_to(temporary)
+            kept = rescue(temporary) / directories.outdir.relative_to(temporary)
             message = f"{failure} The program's outputs are kept in {quoted(kept)}."
             raise Stopped(message, failure.exit_code) from None

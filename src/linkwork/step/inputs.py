@@ -17,8 +17,8 @@ from linkwork.model.attempt import StepSettings
 from linkwork.model.record import Result
 from linkwork.model.wiring import Gather
 from linkwork.model.work import Work
-from linkwork.resolve.dependencies import Met, lacking_items
-from linkwork.resolve.gathers import Gathered, Marks
+from linkwork.resolve.dependencies import MetDependency, lacking_items
+from linkwork.resolve.gathers import Gathered, MemberIds
 from linkwork.resolve.splits import counted_share, dealt_share
 from linkwork.resolve.variables import with_matrix_values
 from linkwork.stores.connect import Stores
@@ -27,7 +27,11 @@ _MEMBERS_AT_ONCE = 200
 
 
 def fetch_inputs(
-    step: StepSettings, met: Sequence[Met], destination: Path, stores: Stores, progress: Progress
+    step: StepSettings,
+    met: Sequence[MetDependency],
+    destination: Path,
+    stores: Stores,
+    progress: Progress,
 ) -> None:
     try:
         deliveries = [
@@ -79,7 +83,7 @@ def refuse_if_replaced(works: Sequence[Work], ledger: Ledger) -> None:
             ) from None
 
 
-def _wanted(step: StepSettings, need: Met, stores: Stores) -> list[Contents]:
+def _wanted(step: StepSettings, need: MetDependency, stores: Stores) -> list[Contents]:
     name, items = need.work.name, need.dependency.items
     if step.shard and step.wiring.matrix:
         items = with_matrix_values(items, step.wiring.matrix.combination(step.shard.index))
@@ -135,7 +139,7 @@ def _refuse_if_member_replaced(gathered: Gathered, targets: Sequence[str], ledge
     name = gathered.gather.work
     for target in targets:
         work = ledger.read(target).work(name)
-        if work is None or Marks.of(work) != gathered.survey.marks[target]:
+        if work is None or MemberIds.of(work) != gathered.survey.marks[target]:
             raise NotReady(
                 f"work {quoted(name)} on target {quoted(target)} was replaced while it was being "
                 "downloaded. Try again."

@@ -26,7 +26,7 @@ class Plan:
     attempt: Attempt
     inputs: tuple[Input, ...] = ()
     outputs: tuple[str, ...] = ()
-    is_held: bool = False  # its run already has this result, so the program is skipped
+    is_already_made: bool = False  # its run already has this result, so the program is skipped
     matrix: Variables = field(default_factory=dict)
     variables: Variables = field(default_factory=dict)  # for the program; `publish` needs none
     keeps_logs: bool = False
@@ -49,7 +49,7 @@ def save_plan(plan: Plan, state_dir: Path) -> None:
         "outputs": plan.outputs,
         "run": attempt.run and asdict(attempt.run),
         "job": attempt.job,
-        "is_held": plan.is_held,
+        "is_already_made": plan.is_already_made,
         "matrix": plan.matrix,
         "indir": plan.indir and str(plan.indir),
         "given": plan.given,
@@ -78,7 +78,7 @@ def load_plan(state_dir: Path) -> Plan:
             attempt,
             inputs,
             tuple(fields["outputs"]),
-            is_held=fields["is_held"],
+            is_already_made=fields["is_already_made"],
             matrix=fields["matrix"],
             indir=fields["indir"] and Path(fields["indir"]),
             given=tuple(fields["given"]),

@@ -25,7 +25,7 @@ from linkwork.step.checkpoints import (
     forget_what_force_rules_out,
     lay_out_checkpoint,
 )
-from linkwork.step.directories import Workspace
+from linkwork.step.directories import Directories
 from linkwork.step.inputs import fetch_inputs, fetch_members
 from linkwork.step.plan import Checkpointing, Plan
 from linkwork.step.publish import check_publishable, pinned
@@ -38,18 +38,22 @@ def begin(step: StepSettings, stores: Stores) -> Attempt:
 
 
 def prepare(
-    step: StepSettings, attempt: Attempt, workspace: Workspace, stores: Stores, progress: Progress
+    step: StepSettings,
+    attempt: Attempt,
+    directories: Directories,
+    stores: Stores,
+    progress: Progress,
 ) -> Plan:
     document, ledger = check_publishable(attempt, stores), Ledger(stores)
     present = Work.of(step.work, document.readable_results(step.work))
     if present and present.is_pinned and not attempt.run:  # now, and not after hours of work
         raise pinned(step.target, step.work)
-    reading = _Reading(step, attempt, document, workspace, stores)
+    reading = _Reading(step, attempt, document, directories, stores)
     if not ledger.is_needed(attempt, reading.inputs, document, partial(_is_whole, stores)):
         logger().info(
             f"this run has already made work {quoted(attempt.work)}, so the program is skipped"
         )
-        return Plan(attempt, reading.inputs, is_held=True)
+        return Plan(attempt, reading.inputs, is_already_made=True)
     plan = reading.lay_out(progress)
     if plan.checkpoint:
         forget_what_force_rules_out(attempt, plan.checkpoint.key, document, ledger)
@@ -65,11 +69,15 @@ def _is_whole(stores: Stores, result: Result) -> bool:
 
 
 def rehearse(
-    step: StepSettings, attempt: Attempt, workspace: Workspace, stores: Stores, progress: Progress
+    step: StepSettings,
+    attempt: Attempt,
+    directories: Directories,
+    stores: Stores,
+    progress: Progress,
 ) -> Plan:
     """Lays out what `prepare` would, and needs no right to write."""
     document = Ledger(stores).read(step.target)
-    return _Reading(step, attempt, document, workspace, stores).lay_out(progress)
+    return _Reading(step, attempt, document, directories, stores).lay_out(progress)
 
 
 class _Reading:
@@ -80,14 +88,14 @@ class _Reading:
         step: StepSettings,
         attempt: Attempt,
         document: Document,
-        workspace: Workspace,
+        directories: Directories,
         stores: Stores,
     ) -> None:
         self._step, self._attempt, self._document = step, attempt, document
-        self._workspace, self._stores = workspace, stores
+        self._directories, self._stores = directories, stores
         if not step.is_from_file:
-            workspace.write_workflow(document.fields)
-        ledger, folder, recipe = Ledger(stores), workspace.indir / "gathered", attempt.recipe
+            directories.write_workflow(document.fields)
+        ledger, folder, recipe = Ledger(stores), directories.indir / "gathered", attempt.recipe
         self._met = check_dependencies(step, document, ledger)
         self._gathered = gather_records(step, folder, ledger)
         self.inputs = (
@@ -96,7 +104,7 @@ class _Reading:
         )
 
     def lay_out(self, progress: Progress) -> Plan:
-        step, stores, destination = self._step, self._stores, self._workspace.indir / "artifacts"
+        step, stores, destination = self._step, self._stores, self._directories.indir / "artifacts"
         works = {need.work.name: need.work for need in self._met}
         if step.shard and step.wiring.has_counted_shards:
             split = works[str(step.wiring.split)]
@@ -108,10 +116,10 @@ class _Reading:
             matrix=matrix_of(step, works),
             variables=variables_of(step, works),
             keeps_logs=step.keeps_logs,
-            indir=self._workspace.indir,
+            indir=self._directories.indir,
         )
         if step.is_from_file:
-            self._workspace.write_workflow(_only_dependencies(step, works))
+            self._directories.write_workflow(_only_dependencies(step, works))
         fetch_inputs(step, self._met, destination, stores, progress)
         for each in self._gathered:
             fetch_members(each, destination, stores, progress)
@@ -121,7 +129,7 @@ class _Reading:
     def _with_checkpoint(self, plan: Plan, interval: float, progress: Progress) -> Plan:
         key, outdir = (
             checkpoint_key(plan.attempt, plan.inputs, plan.variables),
-            self._workspace.outdir,
+            self._directories.outdir,
         )
         lay_out_checkpoint(plan.attempt, key, self._document, outdir, self._stores, progress)
         variables = {**plan.variables, "LW_CHECKPOINT_DIR": str(outdir / CHECKPOINT_DIRECTORY)}

@@ -5,8 +5,8 @@ from functools import partial
 from shlex import join
 from typing import Any
 
+from linkwork.artifacts.link_roots import LinkRoots
 from linkwork.artifacts.outputs import Outputs, digest_of
-from linkwork.artifacts.reach import Reach
 from linkwork.artifacts.scan import OF_A_FILE, OF_A_STEP, scan_outputs
 from linkwork.artifacts.upload import upload
 from linkwork.core.errors import BadData
@@ -42,10 +42,12 @@ def check_publishable(attempt: Attempt, stores: Stores) -> Document:
 
 
 def publish_outputs(
-    plan: Plan, reach: Reach, stores: Stores, progress: Progress, *, is_from_file: bool
+    plan: Plan, link_roots: LinkRoots, stores: Stores, progress: Progress, *, is_from_file: bool
 ) -> Outcome:
-    metadata = read_output_metadata(reach.outdir / "metadata.json")
-    outputs = Outputs(scan_outputs(reach, plan.outputs, OF_A_FILE if is_from_file else OF_A_STEP))
+    metadata = read_output_metadata(link_roots.outdir / "metadata.json")
+    outputs = Outputs(
+        scan_outputs(link_roots, plan.outputs, OF_A_FILE if is_from_file else OF_A_STEP)
+    )
     draft = draft_of(plan, outputs, metadata)
     tell_of(outcome := commit(draft, outputs, stores, progress), draft)
     return outcome

@@ -11,9 +11,9 @@ from linkwork.ledger.commit import Outcome
 from linkwork.ledger.journal import Journal
 from linkwork.model.attempt import Attempt, StepSettings, Usage
 from linkwork.model.record import Fields
-from linkwork.step.checkpoints import Saver
-from linkwork.step.directories import Workspace
-from linkwork.step.logs.upload import LogKeeper
+from linkwork.step.checkpoints import CheckpointSaver
+from linkwork.step.directories import Directories
+from linkwork.step.logs.upload import LogUploader
 from linkwork.step.plan import Plan
 from linkwork.step.prepare import prepare
 from linkwork.step.supervision.ending import Ending
@@ -22,34 +22,36 @@ from linkwork.stores.connect import Stores
 _LONGEST_ERROR = 500
 
 
-class Keeper:
+class AttemptRecorder:
     """Leaving the block stores what is left to store, however the attempt ended."""
 
     def __init__(self, attempt: Attempt, journal: Journal, stores: Stores) -> None:
         self._attempt, self._journal, self._stores = attempt, journal, stores
-        self._log: LogKeeper | None = None
-        self._saver: Saver | None = None
+        self._log: LogUploader | None = None
+        self._saver: CheckpointSaver | None = None
         self._ending: Ending | None = None
         self.outcome: Outcome | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def prepare(self, step: StepSettings, workspace: Workspace) -> Plan:
+    def prepare(self, step: StepSettings, directories: Directories) -> Plan:
         """A failure here has no output, but is an attempt's end all the same."""
         try:
-            return prepare(step, self._attempt, workspace, self._stores, self._journal.progress)
+            return prepare(step, self._attempt, directories, self._stores, self._journal.progress)
         except (BadData, NotReady):  # after others, the stores are in no state to be told
             if step.keeps_logs:
                 self.keep_log(None)
             raise
 
     def keep_log(self, directory: Path | None) -> None:
-        self._log = LogKeeper(self._attempt, self._journal.pod, directory, self._stores)
+        self._log = LogUploader(self._attempt, self._journal.pod, directory, self._stores)
 
     def keep_checkpoint(self, plan: Plan, outdir: Path) -> None:
         if asked := plan.checkpoint:
-            self._saver = Saver(self._attempt, asked.key, asked.interval, outdir, self._stores)
+            self._saver = CheckpointSaver(
+                self._attempt, asked.key, asked.interval, outdir, self._stores
+            )
 
     @property
     def is_keeping(self) -> bool:

@@ -14,14 +14,14 @@ from linkwork.artifacts.temporary import remove_tree
 from linkwork.artifacts.untrusted import open_regular
 from linkwork.core.errors import BadConfig, BadData
 from linkwork.core.text import listing
-from linkwork.step.directories import Workspace, make_directory
+from linkwork.step.directories import Directories, make_directory
 
 _DIRECTORIES_SEARCHED = 200
 _ARTIFACTS = "$LW_OUTDIR/artifacts"
 
 
 def lay_out_scratch(
-    directory: Path, code: bytes | None, workspace: Workspace, *, for_any_user: bool
+    directory: Path, code: bytes | None, directories: Directories, *, for_any_user: bool
 ) -> set[str]:
     """Returns the paths of the files that the program finds there."""
     make_directory(directory, "LW_SCRATCH_DIR", for_any_user=for_any_user)
@@ -36,7 +36,7 @@ def lay_out_scratch(
             raise BadConfig(
                 f"the archive of the work's code is damaged: {error}. Render or submit it again."
             ) from None
-    for name, place in (("in", workspace.indir), ("out", workspace.outdir)):
+    for name, place in (("in", directories.indir), ("out", directories.outdir)):
         (directory / name).symlink_to(_link_target(directory, place))
     return paths
 

@@ -9,13 +9,13 @@ from linkwork.core.errors import Failure, as_failure
 from linkwork.core.log import logger
 from linkwork.core.settings.reader import Reader
 from linkwork.core.text import quoted
-from linkwork.ledger.history import find_edition
+from linkwork.ledger.history import find_in_history
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.document import Document
 from linkwork.model.work import Work
 from linkwork.operations.engine import (
-    Choice,
     EngineSettings,
+    RunnerChoice,
     load_expectations,
     read_engine_settings,
     store_settings_here,
@@ -40,7 +40,7 @@ def open_stores(*, frees_space: bool = False) -> Stores:
     return connect(store_settings, frees_space=frees_space)
 
 
-def open_for_judging(choice: Choice) -> tuple[EngineSettings, Stores]:
+def open_for_judging(choice: RunnerChoice) -> tuple[EngineSettings, Stores]:
     with settings() as read:
         engine_settings = read_engine_settings(read, choice)
     return engine_settings, connect(engine_settings.stores)
@@ -64,7 +64,7 @@ def warn_if_stale(document: Document, work: str, chosen: EngineSettings, stores:
 
 @contextmanager
 def open_result(
-    target: str, name: str, attempt: str | None, choice: Choice | None
+    target: str, name: str, attempt: str | None, choice: RunnerChoice | None
 ) -> Iterator[tuple[Stores, Work]]:
     """With a choice of definitions, it warns if the present result is stale."""
     settings, stores = open_for_judging(choice) if choice else (None, open_stores())
@@ -73,7 +73,7 @@ def open_result(
     work = (
         document.complete_work(name)
         if attempt is None
-        else find_edition(document, name, attempt).work
+        else find_in_history(document, name, attempt).work
     )
     if settings and attempt is None:
         warn_if_stale(document, name, settings, stores)
@@ -82,7 +82,7 @@ def open_result(
         if attempt is None:
             refuse_if_replaced([work], ledger)
         else:
-            find_edition(ledger.read(target), name, attempt)
+            find_in_history(ledger.read(target), name, attempt)
 
     with explaining(target, name, refuse_if_gone):
         yield stores, work

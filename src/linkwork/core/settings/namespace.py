@@ -7,16 +7,16 @@ from linkwork.core.settings.reader import Reader, one_of
 
 
 @dataclass(frozen=True)
-class Fit:
+class NamespaceRules:
     millicores: int | None = None  # the CPU limit, which a quota on limits.cpu demands
     has_assigned_user: bool = False  # OpenShift picks the user, and refuses any other
 
 
-NO_FIT = Fit()
+NO_RULES = NamespaceRules()
 
 
-def read_fit(read: Reader) -> Fit:
-    return Fit(
+def read_namespace_rules(read: Reader) -> NamespaceRules:
+    return NamespaceRules(
         millicores=read.optional("LW_CPU_LIMIT", _parse_millicores),
         has_assigned_user=read.optional("LW_ASSIGNED_USER", one_of("true", "false")) == "true",
     )

@@ -11,8 +11,14 @@ from linkwork.core.errors import BadData
 from linkwork.core.names import prefix_of
 from linkwork.core.progress import Progress
 from linkwork.core.text import quoted
-from linkwork.ledger.attempt_entries import KEPT_FOR, LOG_FOLDER, Successes, surplus_logs, traces_in
-from linkwork.ledger.history import replaced_editions
+from linkwork.ledger.attempt_entries import (
+    KEPT_FOR,
+    LOG_FOLDER,
+    LaterSuccesses,
+    entries_in,
+    surplus_logs,
+)
+from linkwork.ledger.history import replaced_results
 from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.retirement import Retirer, is_kept_as_a_source
 from linkwork.ledger.shard_sets import ShardSet
@@ -107,27 +113,27 @@ class Collector:
             id: _parse(document.target, id, fields, set(), "checkpoints")
             for id, fields in document.checkpoints.items()
         }
-        successes, superseded = Successes(document, now), set()
-        for trace in reversed(traces_in(document, "checkpoints")):
-            entry, key = entries[trace.id], str(trace.fields.get("key"))
+        successes, superseded = LaterSuccesses(document, now), set()
+        for saved in reversed(entries_in(document, "checkpoints")):
+            entry, key = entries[saved.id], str(saved.fields.get("key"))
             age = now - entry.fields["since"]
             # Nothing resumes from that of a finished run, so it needs no grace.
-            is_finished = successes.have_overtaken(trace.name, trace.started)
+            is_finished = successes.have_overtaken(saved.name, saved.started)
             if is_finished or age >= KEPT_FOR or (key in superseded and age >= self._grace):
                 yield entry
-            elif trace.save:
-                is_earlier = partial(_is_of_an_earlier_save, trace.save, now - self._grace)
+            elif saved.save:
+                is_earlier = partial(_is_of_an_earlier_save, saved.save, now - self._grace)
                 yield replace(entry, covers=is_earlier, stays=True)
                 superseded.add(key)
 
     def _kept_in(self, document: Document) -> set[str | None]:
         """Whoever removes a work wants its space back, so nothing of that one is kept."""
-        histories = replaced_editions(document) if self._keep else {}
+        histories = replaced_results(document) if self._keep else {}
         return {
             result.attempt
-            for work, editions in histories.items()
-            for edition in editions[: self._keep if work in document.record_names else 0]
-            for result in edition.work.results
+            for work, history in histories.items()
+            for past in history[: self._keep if work in document.record_names else 0]
+            for result in past.work.results
         }
 
     def abandoned_sets(self, target: str) -> list[ShardSet]:
@@ -162,20 +168,20 @@ class Collector:
             pages = self._transfer().each(self._page, places)
             # Once another gc has removed an entry, a slow attempt may use the prefix after all.
             own = self._ledger.read(entries[0].target).fields.get("_lw", {})
-            standing = [
+            still_listed = [
                 (entry, objects, has_more)
                 for (entry, _), (objects, has_more) in zip(places, pages, strict=True)
                 if objects and entry.attempt in own.get(entry.section, ())
             ]
             garbage = [
                 item
-                for entry, objects, _ in standing
+                for entry, objects, _ in still_listed
                 for item in objects
                 if entry.covers(item.key.removeprefix(entry.prefix), item)
             ]
             if garbage:
                 yield garbage
-            places = [(entry, objects[-1].key) for entry, objects, more in standing if more]
+            places = [(entry, objects[-1].key) for entry, objects, more in still_listed if more]
 
     def _page(self, place: tuple[Garbage, str]) -> tuple[list[Listed], bool]:
         return self._stores.objects.page(place[0].prefix, place[1])

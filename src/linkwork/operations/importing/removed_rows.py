@@ -21,7 +21,7 @@ def name_of_sheet(path: Path) -> str:
     return str(path)
 
 
-def departed_from(sheet: str, work: str, targets: Container[str], ledger: Ledger) -> dict[str, str]:
+def removed_from(sheet: str, work: str, targets: Container[str], ledger: Ledger) -> dict[str, str]:
     """The targets to which the sheet gave the work, and that are not among its `targets` now.
 
     Each comes with the sheet's name at that time. If at least half of another sheet's rows are
@@ -38,7 +38,7 @@ def departed_from(sheet: str, work: str, targets: Container[str], ledger: Ledger
     return {target: name for target, name in absent.items() if name == sheet or balance[name] >= 0}
 
 
-def let_go(target: str, work: str, ledger: Ledger, *, prunes: bool) -> bool:
+def forget_row(target: str, work: str, ledger: Ledger, *, prunes: bool) -> bool:
     """Removes the source, or only makes its sheet forget it. Returns whether it was removed."""
     document = ledger.read(target)
     if not (present := document.work(work)):

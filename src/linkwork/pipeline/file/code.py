@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from linkwork.core.text import listing, quoted, size_text
 from linkwork.model.definition import Code
-from linkwork.pipeline.file.sieve import WHY_HELD_BACK, Sieve, is_never_code
+from linkwork.pipeline.file.ignore_rules import WHY_HELD_BACK, IgnoreRules, is_never_code
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -83,14 +83,14 @@ def _find_files(directory: Path, paths: Iterable[str]) -> tuple[dict[str, _File]
     held_back: set[str] = set()
     size = 0
     # The deepest first, so that a directory that is named is not also met within another.
-    unvisited: list[tuple[str, tuple[_Identity, ...], Sieve | None]] = [
+    unvisited: list[tuple[str, tuple[_Identity, ...], IgnoreRules | None]] = [
         (path, (), None) for path in sorted(paths, key=lambda path: (path != ".", path))
     ]
     while unvisited:
-        name, parents, sieve = unvisited.pop()
+        name, parents, ignore_rules = unvisited.pop()
         if name in files or name in directories:
             continue
-        if sieve and sieve.holds_back(directory / name):
+        if ignore_rules and ignore_rules.holds_back(directory / name):
             held_back.add(name)
             continue
         if (top := name.partition("/")[0]) in _LINKS_OF_A_PROGRAM:
@@ -107,7 +107,11 @@ def _find_files(directory: Path, paths: Iterable[str]) -> tuple[dict[str, _File]
             if (identity := (status.st_dev, status.st_ino)) in parents:
                 raise BadCode(f"includes {quoted(name)}, where links form a cycle. Remove the link")
             directories.add(name)
-            inner = sieve.within(directory / name) if sieve else Sieve.of_named(directory / name)
+            inner = (
+                ignore_rules.within(directory / name)
+                if ignore_rules
+                else IgnoreRules.of_named(directory / name)
+            )
             unvisited += [
                 (f"{name}/{child}".removeprefix("./"), (*parents, identity), inner)
                 for child in sorted(children)

@@ -12,7 +12,7 @@ from linkwork.runners.kubernetes.inject import (
     ANNOTATION_OF,
     CONTAINER_ANNOTATION,
     PREPARE,
-    Unfit,
+    BadField,
     annotations_of,
     container_of,
 )
@@ -33,9 +33,9 @@ def check_types(pod: Resource) -> None:
     for key, value in annotations_of(pod).items():
         field = f"metadata.annotations.{key}"
         if key in _LISTS and (isinstance(value, list) or _YAML_LIST.fullmatch(str(value))):
-            raise Unfit(field, "a YAML list. Write one item a line under |, without dashes.")
+            raise BadField(field, "a YAML list. Write one item a line under |, without dashes.")
         if key.startswith("linkwork/") and value is not None and not is_text(value):
-            raise Unfit(field, "not text. Put it in quotes.")
+            raise BadField(field, "not text. Put it in quotes.")
 
 
 def check_values(pod: Resource) -> None:
@@ -55,7 +55,7 @@ def check_values(pod: Resource) -> None:
             read_program_settings(read)
     except BadConfig as error:
         text = re.sub(r"\bLW_\w+", lambda name: ANNOTATION_OF.get(name[0], name[0]), str(error))
-        raise Unfit("metadata.annotations", text.removeprefix("bad settings: ")) from None
+        raise BadField("metadata.annotations", text.removeprefix("bad settings: ")) from None
 
 
 def misspelt(pod: Resource) -> Iterator[tuple[str, str]]:
@@ -69,4 +69,4 @@ def check_spelling(pod: Resource) -> None:
     """To pass over linkwork/output or linkwork/depend would make a result that lacks something."""
     for key, nearest in misspelt(pod):
         if is_near_miss(key[len("linkwork/") :], nearest.removeprefix("linkwork/")):
-            raise Unfit(f"metadata.annotations.{key}", f"unknown. Did you mean {nearest}?")
+            raise BadField(f"metadata.annotations.{key}", f"unknown. Did you mean {nearest}?")

@@ -16,7 +16,7 @@ from lightkube.core.exceptions import ConfigError
 from linkwork.core.errors import BadConfig, Transient
 from linkwork.core.text import quoted
 from linkwork.model.definition import Resource
-from linkwork.pipeline.runner import NoRoom
+from linkwork.pipeline.runner import NoCapacity
 from linkwork.runners.kubernetes.connection import Connection
 from linkwork.runners.kubernetes.kubeconfig import current_context
 from linkwork.stores.retry import Retry
@@ -159,7 +159,7 @@ class Api:
         if reply.status_code >= 500 or reply.status_code == 429:
             return Transient(answer)
         if reply.status_code == 403 and "exceeded quota" in cause:
-            return NoRoom(cause)
+            return NoCapacity(cause)
         kind = Forbidden if reply.status_code == 403 else BadConfig
         return kind(f"{answer}. Check the namespace, the template and the caller's Role.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from linkwork.core.errors import BadConfig, Failure, Unavailable
-from linkwork.core.settings.namespace import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
 from linkwork.core.settings.reader import Reader, misspelt_names, unknown_names
 from linkwork.core.settings.stores import read_store_settings
 from linkwork.runners.kubernetes.api import Api, Forbidden
@@ -25,12 +25,12 @@ RIGHTS: dict[str, tuple[tuple[str, ...], Literal["warning", "failed"], str]] = {
 }
 
 
-def namespace_checks(api: Api, fit: Fit = NO_FIT) -> Iterator[Finding]:
-    """`fit` is what the pods will be made with."""
+def namespace_checks(api: Api, rules: NamespaceRules = NO_RULES) -> Iterator[Finding]:
+    """`rules` is what the pods will be made with."""
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
         "the steps' settings": lambda: _settings(api),
         "rights": lambda: _rights(api),
-        "quotas": lambda: _quotas(api, fit),
+        "quotas": lambda: _quotas(api, rules),
     }
     for subject, check in checks.items():
         try:
@@ -108,11 +108,11 @@ def _rights(api: Api) -> Iterator[Finding]:
             yield Finding(subject, "ok", ", ".join(verbs))
 
 
-def _quotas(api: Api, fit: Fit) -> Iterator[Finding]:
+def _quotas(api: Api, rules: NamespaceRules) -> Iterator[Finding]:
     try:
         quotas, ranges = (api.list(kind, "")[0] for kind in ("resourcequotas", "limitranges"))
     except Forbidden:
         text = "you may not list ResourceQuotas and LimitRanges, so they are not checked."
         yield Finding("quotas", "warning", f"{text} Ask someone who may.")
     else:
-        yield from quota_findings(quotas, ranges, fit)
+        yield from quota_findings(quotas, ranges, rules)

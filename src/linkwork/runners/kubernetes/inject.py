@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from linkwork.core.errors import BadConfig, Failure
-from linkwork.core.settings.namespace import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
 from linkwork.core.settings.reader import parse_list
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Resource
@@ -59,7 +59,7 @@ _MERGE_KEYS = {
 }
 
 
-class Unfit(BadConfig):
+class BadField(BadConfig):
     """Why a pod template cannot be a step. `kind` is the failure to report it as."""
 
     def __init__(self, field: str, message: str, kind: type[Failure] = BadConfig) -> None:
@@ -67,17 +67,17 @@ class Unfit(BadConfig):
         self.field, self.kind = field, kind
 
 
-def inject(pod_template: Resource, image: str, fit: Fit = NO_FIT) -> Resource:
+def inject(pod_template: Resource, image: str, rules: NamespaceRules = NO_RULES) -> Resource:
     """A copy with the init container, wrapper and sidecar. A second pass changes nothing."""
     check_step(pod_template)
     program = program_of(pod_template)
     name, command = program["name"], program.get("command")
     if not (command and isinstance(command, list)):
-        raise Unfit(
+        raise BadField(
             f"spec.containers[{name}].command",
             "a step needs a container with a command. Write it as a list.",
         )
-    injected = _lay_over(copy.deepcopy(pod_template), _additions(name, image, fit))
+    injected = _lay_over(copy.deepcopy(pod_template), _additions(name, image, rules))
     annotations_of(injected).setdefault(WITHOUT_ROLE_ANNOTATION, name)
     if command[0] != WRAPPER:
         injected["spec"]["containers"][0]["command"] = [WRAPPER, *command]
@@ -135,20 +135,20 @@ def check_step(pod_template: Resource) -> None:
     """All that a step needs but a command, which may still come from its image."""
     annotations, program = annotations_of(pod_template), program_of(pod_template)
     if (pod_template.get("spec") or {}).get("restartPolicy") != "Never":
-        raise Unfit(
+        raise BadField(
             "spec.restartPolicy",
             "a step needs restartPolicy: Never, since its Job retries whole pods.",
         )
     for annotation in ("linkwork/work", "linkwork/version"):
         if not annotations.get(annotation):
-            raise Unfit(
+            raise BadField(
                 "metadata.annotations",
                 f"a step needs the annotation {annotation} on its pod template.",
             )
     if not program:
         named = annotations.get(CONTAINER_ANNOTATION) or MAIN
         names = listing(each["name"] for each in _ordinary_containers(pod_template))
-        raise Unfit(
+        raise BadField(
             "spec.containers",
             f"there is no container named {quoted(named)} among {names}. "
             f"Name the program's in the pod's annotation {CONTAINER_ANNOTATION}.",
@@ -156,7 +156,7 @@ def check_step(pod_template: Resource) -> None:
     for variable in program.get("env") or ():
         name = variable.get("name")
         if name in _SETTINGS_OF_MAIN and _source_of(variable) != _source_of(*_env(name)):
-            raise Unfit(
+            raise BadField(
                 f"spec.containers[{program['name']}].env",
                 f"the container {quoted(program['name'])} sets {name}. "
                 f"Use the annotation {ANNOTATION_OF[name]} instead.",
@@ -190,7 +190,7 @@ def _lay_entries_over(key: str, theirs: list[Resource], ours: list[Resource]) ->
     return ours + [entry for entry in theirs if entry.get(field) not in taken]
 
 
-def _additions(program: str, image: str, fit: Fit) -> Resource:
+def _additions(program: str, image: str, rules: NamespaceRules) -> Resource:
     """k8s/component/pod.yaml, which gives the reasons. No two parts of it share an object."""
     main = {
         "name": program,
@@ -198,11 +198,11 @@ def _additions(program: str, image: str, fit: Fit) -> Resource:
         "env": _env(*_SETTINGS_OF_MAIN, "LW_INDIR", "LW_OUTDIR", "LW_KEEP_ENV"),
         "volumeMounts": mounts("in", "out", "control"),
     }
-    prepare = _own_container(PREPARE, "prepare", image, fit) | {
+    prepare = _own_container(PREPARE, "prepare", image, rules) | {
         "env": _env(*ANNOTATION_OF, "LW_INDIR", "LW_OUTDIR", "LW_POD_NAME", "LW_JOB_UID"),
         "volumeMounts": mounts("in", "out", "control", "state"),
     }
-    publish = _own_container(PUBLISH, "publish", image, fit) | {
+    publish = _own_container(PUBLISH, "publish", image, rules) | {
         "env": _env("LW_OUTDIR", "LW_POD_NAME"),
         "volumeMounts": [*mounts("in", "out", readOnly=True), *mounts("control", "state")],
     }
@@ -218,10 +218,10 @@ def _additions(program: str, image: str, fit: Fit) -> Resource:
     }
 
 
-def own_resources(fit: Fit) -> Resource:
+def own_resources(rules: NamespaceRules) -> Resource:
     """Of the init container, and of the sidecar."""
-    requested = min(_REQUESTED_MILLICORES, fit.millicores or _REQUESTED_MILLICORES)
-    limit = {"cpu": cpu_quantity(fit.millicores)} if fit.millicores else {}
+    requested = min(_REQUESTED_MILLICORES, rules.millicores or _REQUESTED_MILLICORES)
+    limit = {"cpu": cpu_quantity(rules.millicores)} if rules.millicores else {}
     return {
         "requests": {"cpu": cpu_quantity(requested), "memory": "128Mi"},
         "limits": {**limit, "memory": "2Gi"},
@@ -232,20 +232,20 @@ def cpu_quantity(millicores: int) -> str:
     return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
 
 
-def own_user(fit: Fit) -> Resource:
-    return {} if fit.has_assigned_user else {"runAsUser": USER_ID, "runAsGroup": USER_ID}
+def own_user(rules: NamespaceRules) -> Resource:
+    return {} if rules.has_assigned_user else {"runAsUser": USER_ID, "runAsGroup": USER_ID}
 
 
-def _own_container(name: str, command: str, image: str, fit: Fit) -> Resource:
+def _own_container(name: str, command: str, image: str, rules: NamespaceRules) -> Resource:
     return {
         "name": name,
         "image": image,
         "args": [command],
         "envFrom": [{"configMapRef": {"name": "linkwork"}}, {"secretRef": {"name": "linkwork"}}],
-        "resources": own_resources(fit),
+        "resources": own_resources(rules),
         "securityContext": {
             "runAsNonRoot": True,
-            **own_user(fit),
+            **own_user(rules),
             "readOnlyRootFilesystem": True,
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},

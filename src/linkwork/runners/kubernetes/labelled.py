@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from linkwork.core.errors import BadConfig, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.names import wildcard
-from linkwork.core.settings.namespace import Fit
+from linkwork.core.settings.namespace import NamespaceRules
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.annotations import (
@@ -20,7 +20,7 @@ from linkwork.runners.kubernetes.documents import edited, is_text
 from linkwork.runners.kubernetes.inject import (
     PUBLISH,
     WRAPPER,
-    Unfit,
+    BadField,
     check_step,
     inject,
     name_secrets,
@@ -42,9 +42,9 @@ ReadStartup = Callable[[str, str | None], "Startup"]  # from an image and an arc
 
 
 class Injector:
-    def __init__(self, image: str, fit: Fit, read_startup: ReadStartup) -> None:
+    def __init__(self, image: str, rules: NamespaceRules, read_startup: ReadStartup) -> None:
         """`image` is Linkwork's own."""
-        self._image, self._fit, self._read_startup = image, fit, read_startup
+        self._image, self._rules, self._read_startup = image, rules, read_startup
 
     def stream(self, content: bytes) -> str:
         return edited(content, self._resource, holding="linkwork")
@@ -74,7 +74,7 @@ class Injector:
 
         try:
             pod = self._step(_at(resource, *path), subject)
-        except Unfit as error:
+        except BadField as error:
             raise error.kind(f"{subject}, {'.'.join((*path, error.field))}: {error}") from None
         except (AttributeError, LookupError, TypeError):
             raise BadConfig(
@@ -95,7 +95,7 @@ class Injector:
         program = program_of(pod)
         if not program.get("command"):
             self._spell_out_command(pod, program)
-        step = inject(pod, self._image, self._fit)
+        step = inject(pod, self._image, self._rules)
         name_secrets(step)
         _warn_of_other_containers(pod, program, subject)
         _warn_of_lost_variables(pod, program, subject)
@@ -104,12 +104,12 @@ class Injector:
     def _spell_out_command(self, pod: Resource, program: Resource) -> None:
         field, image = f"spec.containers[{program['name']}].image", program.get("image")
         if not image or not isinstance(image, str):
-            raise Unfit(field, "there is none. Name the program's image.")
+            raise BadField(field, "there is none. Name the program's image.")
         architecture = _at(pod, "spec", "nodeSelector", "kubernetes.io/arch")
         try:
             startup = self._read_startup(image, architecture)
         except (BadConfig, Unavailable) as error:
-            raise Unfit(
+            raise BadField(
                 field,
                 f"the ENTRYPOINT of {quoted(image)} cannot be read: {str(error).rstrip('.')}, "
                 "or give the container a command.",
@@ -118,7 +118,7 @@ class Injector:
         # As in Kubernetes, `args` replace CMD. Only they may refer to a $(NAME).
         arguments = program.get("args") or [escaped(word) for word in startup.cmd]
         if not (startup.entrypoint or arguments):
-            raise Unfit(
+            raise BadField(
                 field, f"{quoted(image)} has no ENTRYPOINT or CMD. Give the container a command."
             )
         program["image"] = startup.pinned

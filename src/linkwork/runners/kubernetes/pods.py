@@ -12,7 +12,7 @@ _ORDINARY_FAILURES = ("BackoffLimitExceeded", "PodFailurePolicy", "FailedIndexes
 _LOG_LINE_OF_THE_WRAPPER = '{"exit_code"'
 
 
-def hindrance_of(pod: Resource) -> str | None:
+def what_blocks(pod: Resource) -> str | None:
     for condition in pod.get("status", {}).get("conditions") or ():
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
             return printable(f"its pod cannot be scheduled: {condition.get('message')}")

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from lightkube.utils.quantity import parse_quantity
 
-from linkwork.core.settings.namespace import Fit
+from linkwork.core.settings.namespace import NamespaceRules
 from linkwork.core.text import quoted
 from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.inject import own_resources
@@ -18,9 +18,9 @@ _Problem = tuple[str, str]  # what is wrong, and its cure
 
 
 def quota_findings(
-    quotas: Sequence[Resource], ranges: Sequence[Resource], fit: Fit
+    quotas: Sequence[Resource], ranges: Sequence[Resource], rules: NamespaceRules
 ) -> Iterator[Finding]:
-    ours = own_resources(fit)
+    ours = own_resources(rules)
     for limit_range in ranges:
         for rule in _rules(limit_range):
             if rule["type"] == "Container":  # its defaults are filled in before anything is judged

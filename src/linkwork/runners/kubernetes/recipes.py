@@ -37,7 +37,7 @@ _DEFAULTS: Resource = {
 
 
 @dataclass(frozen=True)
-class Ingredients:
+class RecipeParts:
     """The arguments of `recipe_of` that no annotation gives."""
 
     command: list[str]
@@ -80,7 +80,7 @@ def exemptions_for(pod_template: Resource, counted_variables: Collection[str]) -
     return json.dumps({key: value for key, value in asdict(exemptions).items() if value})
 
 
-def ingredients_of(pod_template: Resource) -> Ingredients:
+def recipe_parts_of(pod_template: Resource) -> RecipeParts:
     main, annotations = program_of(pod_template), annotations_of(pod_template)
     if not main:
         raise BadConfig(
@@ -92,7 +92,7 @@ def ingredients_of(pod_template: Resource) -> Ingredients:
     except (ValueError, TypeError):
         raise BadConfig(f"a damaged {EXEMPTIONS_ANNOTATION}. Render it again.") from None
     words = [*(main.get("command") or ()), *(main.get("args") or ())]
-    return Ingredients(
+    return RecipeParts(
         command=[_unescaped(word) for word in (words[1:] if words[:1] == [WRAPPER] else words)],
         code=_code(pod_template["spec"].get("volumes") or [], main, exempt),
         env=_env(main, exempt) | _surroundings(main, annotations, exempt),
@@ -196,7 +196,7 @@ def program_in(pod_template: Resource) -> Program:
     with Reader({"LW_CHECKPOINT": annotations.get("linkwork/checkpoint", "")}) as read:
         interval = read.optional("LW_CHECKPOINT", parse_duration)
     return Program(
-        command=tuple(ingredients_of(pod_template).command),
+        command=tuple(recipe_parts_of(pod_template).command),
         image=main.get("image"),
         env={
             each["name"]: _unescaped(each.get("value") or "")

@@ -11,7 +11,7 @@ import yaml
 
 from linkwork.core.errors import BadConfig
 from linkwork.core.names import short_hash
-from linkwork.core.settings.namespace import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Code, Definition, Program, Resource
 from linkwork.model.wiring import Wiring
@@ -39,7 +39,7 @@ from linkwork.runners.kubernetes.recipes import (
     TMPDIR,
     escaped,
     exemptions_for,
-    ingredients_of,
+    recipe_parts_of,
 )
 from linkwork.step.wiring import settings_for
 
@@ -52,7 +52,7 @@ _TEMPLATE_LABELS = {
 }
 
 
-def render(pipeline: Pipeline, image: str, fit: Fit = NO_FIT) -> list[Resource]:
+def render(pipeline: Pipeline, image: str, rules: NamespaceRules = NO_RULES) -> list[Resource]:
     """What `lw render` prints: the ConfigMaps, then a suspended CronJob for each work."""
     code_maps: dict[str, Resource] = {}
     cronjobs = []
@@ -63,7 +63,7 @@ def render(pipeline: Pipeline, image: str, fit: Fit = NO_FIT) -> list[Resource]:
             made["metadata"]["labels"] |= _RENDERED
             name = made["metadata"]["name"]
             code_maps[name] = made
-        template = template_of(definition, image, fit, code_map=name)
+        template = template_of(definition, image, rules, code_map=name)
         cronjobs.append(_cronjob(definition.work, template))
     return [*code_maps.values(), *cronjobs]
 
@@ -91,16 +91,16 @@ def code_map(code: Code, prefix: str) -> Resource:
 
 
 def template_of(
-    definition: Definition, image: str, fit: Fit = NO_FIT, *, code_map: str | None
+    definition: Definition, image: str, rules: NamespaceRules = NO_RULES, *, code_map: str | None
 ) -> Resource:
     """The `jobTemplate` of a file's work. `image` is Linkwork's; `code_map` holds its code."""
     program = _program_of(definition)
     assert code_map or not program.code
     _check_program(definition.work, program)
     try:
-        bare = _pod_template(definition, code_map if program.code else None, fit)
-        pod_template = _with_pod(definition.work, program, inject(bare, image, fit))
-        _limit_cpu(container_of(pod_template, MAIN), fit)
+        bare = _pod_template(definition, code_map if program.code else None, rules)
+        pod_template = _with_pod(definition.work, program, inject(bare, image, rules))
+        _limit_cpu(container_of(pod_template, MAIN), rules)
     except (AttributeError, LookupError, TypeError):
         raise BadConfig(
             f"the pod of work {quoted(definition.work)} lacks a name, or has a field of the wrong "
@@ -169,7 +169,7 @@ def _retrying(retries: int, wiring: Wiring) -> Resource:
     }
 
 
-def _pod_template(definition: Definition, code_map: str | None, fit: Fit) -> Resource:
+def _pod_template(definition: Definition, code_map: str | None, rules: NamespaceRules) -> Resource:
     """Before injection, and before `pod` is merged in."""
     program = _program_of(definition)
     is_root = runs_as_root(program.pod)
@@ -196,7 +196,7 @@ def _pod_template(definition: Definition, code_map: str | None, fit: Fit) -> Res
     }
     if not is_root:
         # On the pod, so that another user in `pod` wins at either level.
-        spec["securityContext"] |= own_user(fit)
+        spec["securityContext"] |= own_user(rules)
         spec["volumes"].append({"name": "lw-home", "emptyDir": {}})
     if not (program.pod.get("spec") or {}).get("serviceAccountName"):
         spec["automountServiceAccountToken"] = False
@@ -246,11 +246,11 @@ def _main(program: Program, is_root: bool) -> Resource:
     return main
 
 
-def _limit_cpu(main: Resource, fit: Fit) -> None:
+def _limit_cpu(main: Resource, rules: NamespaceRules) -> None:
     """A quota that demands a limit demands it of every container."""
-    if fit.millicores:
+    if rules.millicores:
         resources = main.setdefault("resources", {})
-        limit = resources.get("requests", {}).get("cpu") or cpu_quantity(fit.millicores)
+        limit = resources.get("requests", {}).get("cpu") or cpu_quantity(rules.millicores)
         resources.setdefault("limits", {}).setdefault("cpu", limit)
 
 
@@ -283,7 +283,7 @@ def _step_parts(pod_template: Resource) -> dict[str, object]:
 
 
 def _recipe_parts(pod_template: Resource) -> dict[str, object]:
-    ingredients, main = ingredients_of(pod_template), container_of(pod_template, MAIN)
+    ingredients, main = recipe_parts_of(pod_template), container_of(pod_template, MAIN)
     return {
         "the command of main": (main.get("command"), main.get("args") or []),
         "the image of main": ingredients.image,

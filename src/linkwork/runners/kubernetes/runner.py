@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from linkwork.core.errors import Failure
 from linkwork.core.names import Key
-from linkwork.core.settings.namespace import NO_FIT, Fit
+from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
 from linkwork.model.definition import Definition, Program, Resource
 from linkwork.pipeline.graph import Pipeline
-from linkwork.pipeline.runner import Event, NoRoom, Run, RunStatus
+from linkwork.pipeline.runner import Event, NoCapacity, Run, RunStatus
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.code import CodeMaps, code_map_name
 from linkwork.runners.kubernetes.jobs import SELECTOR, job_of, status_of
@@ -35,9 +35,9 @@ def cancel_jobs(api: Api, target: str, work: str | None) -> list[RunStatus]:
 class KubernetesRunner:
     uses_images = True
 
-    def __init__(self, api: Api, image: str, fit: Fit = NO_FIT) -> None:
+    def __init__(self, api: Api, image: str, rules: NamespaceRules = NO_RULES) -> None:
         """`image` is Linkwork's own, for the pods of a pipeline file."""
-        self._api, self._image, self._fit = api, image, fit
+        self._api, self._image, self._rules = api, image, rules
         self._code_maps = CodeMaps(api, self._is_active)
         self._started: deque[str] = deque(maxlen=10_000)  # the uids of our latest Jobs
 
@@ -79,18 +79,20 @@ class KubernetesRunner:
         if not isinstance(body := definition.body, Program):
             return body
         code_map = code_map_name(body.code) if body.code else None
-        return template_of(definition, self._image, self._fit, code_map=code_map)
+        return template_of(definition, self._image, self._rules, code_map=code_map)
 
     def _create(self, job: Resource) -> RunStatus | None:
         try:
             with self._jobs.lock:
                 created = self._api.create("jobs", job)
                 status = self._jobs.note(created) if created else None
-        except NoRoom as refusal:
+        except NoCapacity as refusal:
             if "count/jobs" not in str(refusal):
                 raise
             self._delete_own_complete_jobs()
-            raise NoRoom(f"{refusal}. Finished Jobs count too, until they are deleted") from None
+            raise NoCapacity(
+                f"{refusal}. Finished Jobs count too, until they are deleted"
+            ) from None
         if status:
             self._started.append(status.uid)
         return status

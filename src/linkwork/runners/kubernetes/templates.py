@@ -16,11 +16,11 @@ from linkwork.runners.kubernetes.annotations import check_spelling
 from linkwork.runners.kubernetes.inject import (
     ANNOTATION_OF,
     PUBLISH,
-    Unfit,
+    BadField,
     annotations_of,
     container_of,
 )
-from linkwork.runners.kubernetes.recipes import ingredients_of
+from linkwork.runners.kubernetes.recipes import recipe_parts_of
 from linkwork.step.wiring import read_wiring
 
 TEMPLATE_SELECTOR = "linkwork/template=true"
@@ -63,7 +63,7 @@ def _parse(job_template: Resource) -> Definition:
         )
     try:
         check_spelling(pod_template)
-    except Unfit as error:
+    except BadField as error:
         raise BadConfig(f"{error.field}: {error}") from None
     annotations = annotations_of(pod_template)
     with Reader({name: annotations.get(key, "") for name, key in ANNOTATION_OF.items()}) as read:
@@ -79,6 +79,6 @@ def _recipe(pod_template: Resource, version: str, wiring: Wiring) -> Recipe | No
         return None
     if rerun != "changes":
         raise BadConfig(f'linkwork/rerun: {quoted(rerun)}. Set it to "changes", or leave it out.')
-    ingredients = ingredients_of(pod_template)
+    ingredients = recipe_parts_of(pod_template)
     ingredients = replace(ingredients, env={**ingredients.env, **wiring.env})
     return recipe_of(**vars(ingredients), version=version, wiring=wiring)

@@ -8,10 +8,10 @@ from dataclasses import replace
 from linkwork.core.errors import Failure, Transient, as_failure
 from linkwork.core.text import printable
 from linkwork.model.definition import Resource
-from linkwork.pipeline.runner import Contact, Event, RunStatus
+from linkwork.pipeline.runner import ContactChange, Event, RunStatus
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.jobs import SELECTOR, failure_of, status_of
-from linkwork.runners.kubernetes.pods import JOB_UID, hindrance_of
+from linkwork.runners.kubernetes.pods import JOB_UID, what_blocks
 
 _SECONDS_BEFORE_WATCHING_AGAIN = 1
 _SECONDS_BETWEEN_LOOKS_AT_PODS = 3
@@ -28,7 +28,7 @@ class JobWatch:
         self._closed = threading.Event()
         version = self._list_all()
         threading.Thread(target=self._follow, args=(version,), daemon=True).start()
-        threading.Thread(target=self._look_for_hindrances, daemon=True).start()
+        threading.Thread(target=self._look_for_blocked_jobs, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -43,7 +43,7 @@ class JobWatch:
             if is_deleted and known is None:
                 return None
             if known and status.is_active:
-                status = replace(status, hindrance=known.hindrance)
+                status = replace(status, blocked_by=known.blocked_by)
             if failure := failure_of(job):
                 self.failures[status.uid] = failure
             self._update(status)
@@ -65,7 +65,7 @@ class JobWatch:
         while not self._closed.is_set():
             try:
                 version = version or self._list_all()
-                self._tell(Contact(None))
+                self._tell(ContactChange(None))
                 for change, job in self._api.watch_jobs(SELECTOR, version):
                     if self._closed.is_set():
                         return
@@ -73,7 +73,7 @@ class JobWatch:
             except Transient:
                 pass  # the list that comes next is retried, and fails if this lasts
             except Exception as error:  # a watch that stood still would be waited on for ever
-                self._tell(Contact(as_failure(error)))
+                self._tell(ContactChange(as_failure(error)))
             version = None
             self._closed.wait(_SECONDS_BEFORE_WATCHING_AGAIN)
 
@@ -90,7 +90,7 @@ class JobWatch:
                 self.note(job)
         return version
 
-    def _look_for_hindrances(self) -> None:
+    def _look_for_blocked_jobs(self) -> None:
         """A Job's status says nothing of them, and the Role may list pods but not watch them."""
         suspects: set[str] = set()
         while not self._closed.wait(_SECONDS_BETWEEN_LOOKS_AT_PODS):
@@ -98,7 +98,7 @@ class JobWatch:
                 unsure = [
                     uid
                     for uid, run in self.known.items()
-                    if run.is_active and (run.state == "queued" or run.shards > 1 or run.hindrance)
+                    if run.is_active and (run.state == "queued" or run.shards > 1 or run.blocked_by)
                 ]
             # Most Jobs get going between two looks, and then cost no request.
             asked, suspects = [uid for uid in unsure if uid in suspects], set(unsure)
@@ -111,12 +111,12 @@ class JobWatch:
         pods, _ = self._api.list("pods", f"{JOB_UID} in ({','.join(uids)})", unfinished)
         for uid in uids:
             own = [pod for pod in pods if pod["metadata"]["labels"][JOB_UID] == uid]
-            hindrance = next(filter(None, map(hindrance_of, own)), None)
+            blocked_by = next(filter(None, map(what_blocks, own)), None)
             if not own:
-                hindrance = self._refusal_of_pods(uid)
+                blocked_by = self._refusal_of_pods(uid)
             with self.lock:
                 if (known := self.known.get(uid)) and known.is_active:
-                    self._update(replace(known, hindrance=hindrance))
+                    self._update(replace(known, blocked_by=blocked_by))
 
     def _refusal_of_pods(self, uid: str) -> str | None:
         """A pod that a quota or a policy refuses leaves only an event."""

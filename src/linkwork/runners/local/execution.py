@@ -22,7 +22,7 @@ from linkwork.runners.local.docker import (
     remove_container,
 )
 from linkwork.step.checkpoints import share_checkpoint
-from linkwork.step.directories import Workspace, make_directory
+from linkwork.step.directories import Directories, make_directory
 from linkwork.step.logs.capture import Segments, capturing
 from linkwork.step.scratch import beside_outputs, check_outputs_are_in_place, lay_out_scratch
 from linkwork.step.settings import ProgramSettings
@@ -73,15 +73,17 @@ class Execution:
         self._limits = ProgramSettings((), program.timeout, kill_after)
         self._secrets = {name: environ[name] for name in program.secrets if name in environ}
         self.scratch, self._tmp = self._root / "work", self._root / "tmp"
-        self.workspace = Workspace(
+        self.directories = Directories(
             self._root / "in", self._root / "out", self._root if uses_docker else None
         )
-        self.workspace.create(for_any_user=uses_docker)
+        self.directories.create(for_any_user=uses_docker)
         for name in ("tmp", "home", "control") if uses_docker else ("tmp",):
             make_directory(self._root / name, "TMPDIR", for_any_user=uses_docker)
         code = program.code.archive if program.code else None
-        self._given = lay_out_scratch(self.scratch, code, self.workspace, for_any_user=uses_docker)
-        self._given |= beside_outputs(self.workspace.outdir)
+        self._given = lay_out_scratch(
+            self.scratch, code, self.directories, for_any_user=uses_docker
+        )
+        self._given |= beside_outputs(self.directories.outdir)
 
     def run(self, variables: Variables, log: Path | None) -> Ending:
         assert log
@@ -100,8 +102,8 @@ class Execution:
         self, command: Sequence[str], variables: Variables, streams: Sequence[int] = ()
     ) -> Ending:
         """Without `streams`, it has ours, and our terminal."""
-        program, outdir = self._program, self.workspace.outdir
-        own = program_environment(self._step, self._limits, self.workspace, {}) | dict(variables)
+        program, outdir = self._program, self.directories.outdir
+        own = program_environment(self._step, self._limits, self.directories, {}) | dict(variables)
         if self._uses_docker:
             return self._in_docker(replace(program, command=tuple(command)), own, streams)
         passed = _FROM_THE_CALLER if streams else (*_FROM_THE_CALLER, "TERM")
@@ -122,12 +124,12 @@ class Execution:
 
     def _in_docker(self, program: Program, own: Variables, streams: Sequence[int]) -> Ending:
         if "LW_CHECKPOINT_DIR" in own:
-            share_checkpoint(self.workspace.outdir)
+            share_checkpoint(self.directories.outdir)
         container = self._root.parent.name
         command = docker_command(
             program, self._root, own, container, self._cards, is_interactive=not streams
         )
-        ending = supervise(command, self._environ, self._limits, self.workspace.outdir, streams)
+        ending = supervise(command, self._environ, self._limits, self.directories.outdir, streams)
         if ending.reason is not Reason.EXITED:
             remove_container(container)
         elif ending.code and (name := left_running(self._root)):
@@ -146,4 +148,4 @@ class Execution:
             output = re.sub(r"\*{4,}", "***", self._output) if self._secrets else self._output
             raise ProgramFailed(ending, self._program.command, self.scratch, output)
         remove_tree(self._tmp)  # the rest is kept if publishing fails
-        check_outputs_are_in_place(self.scratch, self.workspace.outdir, self._given)
+        check_outputs_are_in_place(self.scratch, self.directories.outdir, self._given)

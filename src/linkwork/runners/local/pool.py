@@ -13,7 +13,7 @@ from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.runners.local.docker import remove_container
 from linkwork.runners.local.machine import Grant, Machine
-from linkwork.runners.local.task import STEP_PREFIX, Briefing, News, Report, Task
+from linkwork.runners.local.task import STEP_PREFIX, News, Report, Task, WorkerSettings
 from linkwork.step.supervision.guardian import Guardian
 
 
@@ -25,8 +25,8 @@ class Assignment:
 
 
 class Pool:
-    def __init__(self, briefing: Briefing, machine: Machine) -> None:
-        self._briefing, self._machine = briefing, machine
+    def __init__(self, settings: WorkerSettings, machine: Machine) -> None:
+        self._settings, self._machine = settings, machine
         self._changed = threading.Condition()
         self._waiting: deque[Assignment] = deque()
         self._admitted: deque[tuple[Assignment, Grant]] = deque()
@@ -107,7 +107,7 @@ class Pool:
             self._workers.remove(worker)
             worker.dismiss()
         try:
-            worker = _WorkerProcess(self._briefing)
+            worker = _WorkerProcess(self._settings)
         except OSError as error:
             return None, f"no process could be started: {error.strerror}. Lower --max-jobs."
         self._workers.add(worker)
@@ -115,10 +115,10 @@ class Pool:
 
 
 class _WorkerProcess:
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         self.is_cancelled = False
         self._connection, theirs = Pipe()
-        self._briefing: Briefing | None = briefing
+        self._settings: WorkerSettings | None = settings
         self._guardian = Guardian()
         with theirs, open(self._guardian.lifeline, "wb") as lifeline:
             descriptors = [theirs.fileno(), lifeline.fileno()]
@@ -134,9 +134,9 @@ class _WorkerProcess:
     def perform(self, assignment: Assignment) -> Report:
         task = assignment.task
         try:
-            if self._briefing:
-                self._connection.send(self._briefing)
-                self._briefing = None
+            if self._settings:
+                self._connection.send(self._settings)
+                self._settings = None
             self._connection.send(task)
             while not isinstance(message := self._connection.recv(), Report):
                 if isinstance(message, News):

@@ -21,7 +21,7 @@ from linkwork.pipeline.runner import Event, Run, RunStatus
 from linkwork.runners.local.docker import fetch_images
 from linkwork.runners.local.machine import Machine
 from linkwork.runners.local.pool import Assignment, Pool, clear_up_after_killed_workers
-from linkwork.runners.local.task import Briefing, News, Report, Task
+from linkwork.runners.local.task import News, Report, Task, WorkerSettings
 from linkwork.step.supervision.meter import memory_here
 from linkwork.stores.embedded.documents import make_store_directory
 
@@ -41,10 +41,12 @@ class LocalRunner:
     ) -> None:
         self.uses_images = uses_docker
         self._place, self._environ = stores.place, dict(environ)
-        briefing = Briefing(stores, self._environ, _lock_file(stores), uses_docker, kill_after)
+        settings = WorkerSettings(
+            stores, self._environ, _lock_file(stores), uses_docker, kill_after
+        )
         clear_up_after_killed_workers()
         self._machine = Machine(cores, memory_here(), self._environ)
-        self._pool = Pool(briefing, self._machine)
+        self._pool = Pool(settings, self._machine)
         self._warned: set[str] = set()
         self._tell: Callable[[Event], None] = lambda _: None
         self._ended: deque[tuple[float, RunStatus]] = deque()
@@ -148,9 +150,9 @@ class _Tally:
             if self._status.state != "queued":
                 return
             if news is News.BEGUN:
-                self._status = replace(self._status, state="running", hindrance=None)
+                self._status = replace(self._status, state="running", blocked_by=None)
             else:
-                self._status = replace(self._status, hindrance=_TAKEN)
+                self._status = replace(self._status, blocked_by=_TAKEN)
             self._tell(self._status)
 
     def note_end(self, shard: Shard | None, report: Report) -> None:
@@ -164,7 +166,7 @@ class _Tally:
             if self._unfinished:
                 return
         count = f"{self._failed} of its {self._status.shards} shards failed; " * (self._failed > 1)
-        ended = replace(self._status, state="complete", hindrance=None)
+        ended = replace(self._status, state="complete", blocked_by=None)
         if self._error:
             ended = replace(ended, state="failed", error=count + self._error[1])
         self._tell(ended)

@@ -14,7 +14,7 @@ STEP_PREFIX = "lw-step-"
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerSettings:
     """The first message that a worker gets."""
 
     stores: StoreSettings

@@ -25,7 +25,7 @@ from linkwork.core.progress import Progress
 from linkwork.core.text import printable
 from linkwork.model.attempt import StepSettings
 from linkwork.runners.local.execution import Execution, ProgramFailed
-from linkwork.runners.local.task import Briefing, News, Report, Task
+from linkwork.runners.local.task import News, Report, Task, WorkerSettings
 from linkwork.step.checkpoints import RESUMING
 from linkwork.step.in_process import perform_step
 from linkwork.step.supervision.ending import Reason
@@ -36,12 +36,12 @@ _NEVER_RETRIED = (Reason.INTERRUPTED, Reason.NOT_STARTED)
 
 
 class Worker:
-    def __init__(self, briefing: Briefing, tell: Callable[[News], None]) -> None:
-        self._briefing, self._stores, self._tell = briefing, connect(briefing.stores), tell
+    def __init__(self, settings: WorkerSettings, tell: Callable[[News], None]) -> None:
+        self._settings, self._stores, self._tell = settings, connect(settings.stores), tell
 
     def perform(self, task: Task) -> Report:
         try:
-            with _alone(self._briefing.lock_file, task.step, self._tell) as has_waited:
+            with _alone(self._settings.lock_file, task.step, self._tell) as has_waited:
                 self._try_until_done(task, has_waited)
         except ProgramFailed as error:
             return Report(str(error))
@@ -61,23 +61,23 @@ class Worker:
                 logger().warning(f"{error.ending.cause}. Trying again.")
 
     def _try(self, task: Task, has_waited: bool) -> None:
-        briefing = self._briefing
+        settings = self._settings
         signal.signal(signal.SIGTERM, _stop)  # the end of an earlier step or try ignored it
         with temporary_directory(task.prefix) as private:
             execution = Execution(
                 task.step,
                 task.program,
                 private,
-                briefing.environ,
+                settings.environ,
                 cards=task.cards,
-                kill_after=briefing.kill_after,
-                uses_docker=briefing.uses_docker,
+                kill_after=settings.kill_after,
+                uses_docker=settings.uses_docker,
                 # If it has waited, then in vain: the other runner has left no result.
                 on_start=partial(self._tell, News.BEGUN) if has_waited else None,
             )
             perform_step(
                 task.step,
-                execution.workspace,
+                execution.directories,
                 self._stores,
                 Progress(),
                 execution,

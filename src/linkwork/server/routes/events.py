@@ -89,8 +89,8 @@ def _stage(run: RunStatus, rows: Sequence[Fields]) -> Fields:
     if under_way:  # the shard that is furthest behind
         stage = min((row["stage"] for row in under_way), key=ACTIVE_STAGES.index)
     return {
-        "stage": "queued" if run.hindrance else stage,
-        **({"reason": run.hindrance} if run.hindrance else {}),
+        "stage": "queued" if run.blocked_by else stage,
+        **({"reason": run.blocked_by} if run.blocked_by else {}),
         "bytes_done": sum(row["bytes_done"] for row in under_way),
         "bytes_total": sum(row["bytes_total"] for row in under_way),
         "pods_done": done,

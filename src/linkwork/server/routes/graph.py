@@ -4,26 +4,26 @@ from collections.abc import Iterator
 
 from linkwork.model.record import Fields
 from linkwork.model.work import Work
-from linkwork.server.live_states import Cell, Judged, Look
+from linkwork.server.live_states import Cell, StateView, TargetStates
 
 
-def graph_of(target: str, look: Look) -> Fields:
-    judged, pipeline = look.target(target), look.known.pipeline
-    works = {each.name: each.work for each in judged.status.works}
+def graph_of(target: str, view: StateView) -> Fields:
+    states, pipeline = view.target(target), view.loaded.pipeline
+    works = {each.name: each.work for each in states.status.works}
     reads = {
-        name: list(_reads(name, target, works.get(name), look))
-        for name in (*pipeline.definitions, *pipeline.problems, *judged.cells)
+        name: list(_reads(name, target, works.get(name), view))
+        for name in (*pipeline.definitions, *pipeline.problems, *states.cells)
     }
     # A source that is read only from other targets has no place here.
     for read in [read for each in reads.values() for read in each if not read["target"]]:
         reads.setdefault(read["work"], [])
-    reads = {name: reads[name] for name in (*look.known.works, *reads) if name in reads}
+    reads = {name: reads[name] for name in (*view.loaded.works, *reads) if name in reads}
     return {
-        "absent": None if judged.exists else str(look.ledger.no_such_target(target)),
+        "absent": None if states.exists else str(view.ledger.no_such_target(target)),
         "works": [
             {
                 "name": name,
-                **cell_of(name, judged, look).as_json(),
+                **cell_of(name, states, view).as_json(),
                 "defined": name in pipeline.definitions,
                 "reads": read,
             }
@@ -32,23 +32,23 @@ def graph_of(target: str, look: Look) -> Fields:
     }
 
 
-def cell_of(name: str, judged: Judged, look: Look) -> Cell:
+def cell_of(name: str, states: TargetStates, view: StateView) -> Cell:
     """Also of a work of which the target knows nothing."""
-    cell, pipeline = judged.cells.get(name, Cell("missing")), look.known.pipeline
+    cell, pipeline = states.cells.get(name, Cell("missing")), view.loaded.pipeline
     if cell.state != "missing":
         return cell
     if name in pipeline.problems:
         return Cell("broken", pipeline.problems[name])
-    if name in judged.status.document.removed:
+    if name in states.status.document.removed:
         return Cell("missing", "its result was removed")
     if name in pipeline.definitions:
         return Cell("missing", "it has no result yet")
     return Cell("missing", "it is a source: add it with `lw put` or `lw import`")
 
 
-def _reads(name: str, target: str, work: Work | None, look: Look) -> Iterator[Fields]:
+def _reads(name: str, target: str, work: Work | None, view: StateView) -> Iterator[Fields]:
     """By its definition or, without one, by its record."""
-    if definition := look.known.pipeline.definitions.get(name):
+    if definition := view.loaded.pipeline.definitions.get(name):
         wiring = definition.wiring
         found = [(each.work, each.target or target, False) for each in wiring.dependencies]
         found += [(each.work, each.pattern, True) for each in wiring.gathers]

@@ -13,7 +13,7 @@ from linkwork.core.names import wildcard
 from linkwork.model.document import Document
 from linkwork.model.record import Fields
 from linkwork.server.background import Background
-from linkwork.server.live_states import Cell, Look, States
+from linkwork.server.live_states import Cell, States, StateView
 
 FILTERS = {
     "failed": {"failed", "broken"},
@@ -39,11 +39,11 @@ class Grid:
 
     def page(self, search: str, state: str | None, after: str, limit: int) -> Fields:
         """It ends early once its time is up, so that a filter can show what it has found so far."""
-        look = self._states.look()
+        view = self._states.view()
         deadline = time.monotonic() + _SECONDS_FOR_A_REPLY
         listed: list[Fields] = []
         passed, following = 0, None
-        for target, cells in self._rows(look, f"{search}*", after):
+        for target, cells in self._rows(view, f"{search}*", after):
             if len(listed) == limit or (passed >= _BATCH and time.monotonic() > deadline):
                 following = after
                 break
@@ -51,7 +51,7 @@ class Grid:
             if cells is not None and (not state or _is_in(state, cells)):
                 works = {name: cell.as_json() for name, cell in cells.items()}
                 listed.append({"id": target, "works": works})
-        return {"works": look.known.works, "targets": listed, "next": following, "passed": passed}
+        return {"works": view.loaded.works, "targets": listed, "next": following, "passed": passed}
 
     def counts(self) -> Fields | None:
         reading = self._counts.read()
@@ -60,7 +60,7 @@ class Grid:
     def _count(self) -> Fields:
         targets = dict.fromkeys(["all", *FILTERS], 0)
         works: dict[str, Counter[str]] = defaultdict(Counter)
-        for _, cells in self._rows(self._states.look(), "*", ""):
+        for _, cells in self._rows(self._states.view(), "*", ""):
             if cells is not None:
                 for name in ("all", *(state for state in FILTERS if _is_in(state, cells))):
                     targets[name] += 1
@@ -68,26 +68,26 @@ class Grid:
                     works[work][cell.state] += 1
         return {"targets": targets, "works": works}
 
-    def _rows(self, look: Look, pattern: str, after: str) -> Iterator[_Row]:
+    def _rows(self, view: StateView, pattern: str, after: str) -> Iterator[_Row]:
         matches = wildcard(pattern).match
-        for batch in _batches(self._candidates(look, pattern.partition("*")[0], after)):
+        for batch in _batches(self._candidates(view, pattern.partition("*")[0], after)):
             wanted = [target for target, _ in batch if matches(target)]
             journal = defaultdict(list)
-            for row in look.overview.latest_attempts(wanted) if wanted else ():
+            for row in view.overview.latest_attempts(wanted) if wanted else ():
                 journal[row["target"]].append(row)
             for target, fields in batch:
-                cells = _cells(look, target, fields, journal[target]) if matches(target) else None
+                cells = _cells(view, target, fields, journal[target]) if matches(target) else None
                 yield _Row(target, cells)
-            if time.monotonic() > look.activity.taken + _SECONDS_A_LOOK_LASTS:
-                look = self._states.look()
+            if time.monotonic() > view.activity.taken + _SECONDS_A_LOOK_LASTS:
+                view = self._states.view()
 
-    def _candidates(self, look: Look, prefix: str, after: str) -> Iterator[_Found]:
+    def _candidates(self, view: StateView, prefix: str, after: str) -> Iterator[_Found]:
         """In order. A target whose first Job is under way or has failed may have no document."""
         ledger = self._states.ledger
         exact = ledger.matching(prefix) if prefix > after else ()
         scanned = ledger.scan(max(after, prefix), wanted=_BATCH, prefix=prefix)
         stored = ((fields["id"], fields) for fields in chain(exact, scanned))
-        busy = sorted(t for t in look.activity.by_target if t > after and t.startswith(prefix))
+        busy = sorted(t for t in view.activity.by_target if t > after and t.startswith(prefix))
         merged: Iterable[_Found] = heapq.merge(stored, ((t, None) for t in busy), key=itemgetter(0))
         return (next(same) for _, same in groupby(merged, itemgetter(0)))
 
@@ -108,13 +108,13 @@ def _batches(found: Iterator[_Found]) -> Iterator[list[_Found]]:
 
 
 def _cells(
-    look: Look, target: str, fields: Fields | None, journal: list[Fields]
+    view: StateView, target: str, fields: Fields | None, journal: list[Fields]
 ) -> dict[str, Cell] | None:
     try:
-        judged = look.judge(Document(target, fields), journal)
+        states = view.judge(Document(target, fields), journal)
     except BadData as error:
-        return dict.fromkeys(look.known.works, Cell("broken", str(error)))
-    return judged.cells if judged.exists else None
+        return dict.fromkeys(view.loaded.works, Cell("broken", str(error)))
+    return states.cells if states.exists else None
 
 
 def _is_in(state: str, cells: dict[str, Cell]) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.record import Fields
-from linkwork.status.kept_logs import Logged, LogReader, named_attempt, require_attempt
+from linkwork.status.kept_logs import LoggedAttempt, LogReader, named_attempt, require_attempt
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
 
@@ -26,16 +26,16 @@ class Logs:
         self._stores, self._ledger = stores, Ledger(stores)
         self._tail_of: Callable[[str], _Tail] = lru_cache(_TAILS_KEPT)(lambda _prefix: _Tail())
 
-    def attempt(self, target: str, work: str, shard: int | None, id: str | None) -> Logged:
+    def attempt(self, target: str, work: str, shard: int | None, id: str | None) -> LoggedAttempt:
         document = self._ledger.read(target)
         if id:
             return named_attempt(document, work, shard, id)
         return require_attempt(document, work, shard, self._ledger.now())
 
-    def whole(self, attempt: Logged) -> bytes:
+    def whole(self, attempt: LoggedAttempt) -> bytes:
         return LogReader(attempt, self._stores).news()
 
-    def end(self, attempt: Logged) -> Fields:
+    def end(self, attempt: LoggedAttempt) -> Fields:
         state = LogReader(attempt, self._stores).state(self._ledger.now())
         tail = self._tail_of(attempt.prefix)
         with tail.lock:

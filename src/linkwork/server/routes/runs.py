@@ -38,7 +38,7 @@ class Runs:
         return Json({"cancelled": cancelled, "requests": requested})
 
     def metrics(self, _request: Request) -> Response:
-        works = self._driver.source.known().pipeline.definitions
+        works = self._driver.source.loaded().pipeline.definitions
         text = self._driver.metrics.text(works, (run.work for run in self._driver.active_runs()))
         return Response(text, media_type=metrics.MEDIA_TYPE)
 

@@ -46,7 +46,7 @@ class Results:
 
     def target(self, request: Request) -> Response:
         target = target_in(request)
-        status = self._overview.target(target, self._driver.source.known().expectations)
+        status = self._overview.target(target, self._driver.source.loaded().expectations)
         return Json(
             status.as_json() | {"attempts": list(self._overview.every_attempt(status.document))}
         )

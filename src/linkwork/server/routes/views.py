@@ -50,11 +50,11 @@ class Views:
 
     async def graph(self, request: Request) -> Response:
         target = target_in(request)
-        return await self._view(request, lambda: graph_of(target, self._states.look()))
+        return await self._view(request, lambda: graph_of(target, self._states.view()))
 
     async def work(self, request: Request) -> Response:
         asked = target_in(request), segment(request, "work"), query(request, "shard", _SHARD, 0)
-        return Json(await _in_time(lambda: details_of(*asked, self._states.look())), 200, _NOT_KEPT)
+        return Json(await _in_time(lambda: details_of(*asked, self._states.view())), 200, _NOT_KEPT)
 
     async def log(self, request: Request) -> Response:
         asked = target_in(request), segment(request, "work"), query(request, "shard", _SHARD, None)
@@ -71,23 +71,23 @@ class Views:
         table = Table(work, query(request, "match", _parse_search, "*"), self._ledger)
         if form == "csv":
             headers = INERT | {"Content-Disposition": "attachment"}
-            lines = table.csv(self._driver.source.known().expectations)
+            lines = table.csv(self._driver.source.loaded().expectations)
             return StreamingResponse(lines, 200, headers, "text/csv")
         sort = request.query_params.get("sort") or "target"
-        first, look = (
+        first, view = (
             table.first_rows(limit, sort, is_descending=is_descending),
-            self._states.look(),
+            self._states.view(),
         )
         targets = dict.fromkeys(row[0] for row in first["rows"])
-        stale = [target for target in targets if look.is_stale(target, work)]
+        stale = [target for target in targets if view.is_stale(target, work)]
         return Json(first | {"stale": stale}, 200, _NOT_KEPT)
 
     async def _view(self, request: Request, read: Callable[[], Fields]) -> Response:
         def with_problems() -> Fields:
-            view, problems = read(), self._driver.source.known().problems
+            fields, problems = read(), self._driver.source.loaded().problems
             if lost := self._driver.lost_contact:
                 problems = [f"The cluster cannot be watched: {lost}", *problems]
-            return view | {"problems": problems, "may_write": may_write(request)}
+            return fields | {"problems": problems, "may_write": may_write(request)}
 
         return Json(await _in_time(with_problems), 200, _NOT_KEPT)
 

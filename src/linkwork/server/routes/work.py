@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from linkwork.core.errors import NotFound
-from linkwork.ledger.history import editions_of
+from linkwork.ledger.history import history_of
 from linkwork.model.record import Fields, Result
-from linkwork.server.live_states import Judged, Look
+from linkwork.server.live_states import StateView, TargetStates
 from linkwork.server.routes.graph import cell_of
 from linkwork.status.overview import WorkStatus
 from linkwork.status.states import whole_work
@@ -15,23 +15,23 @@ from linkwork.stores.ports import ACTIVE_STAGES
 _MOST_IN_HISTORY = 100
 
 
-def details_of(target: str, name: str, shard: int, look: Look) -> Fields:
-    judged = look.target(target)
-    document = judged.status.document
-    if name not in judged.cells and name not in look.known.works and name not in document.removed:
+def details_of(target: str, name: str, shard: int, view: StateView) -> Fields:
+    states = view.target(target)
+    document = states.status.document
+    if name not in states.cells and name not in view.loaded.works and name not in document.removed:
         raise document.no_such_work(name)
-    record = next((each for each in judged.status.works if each.name == name), None)
-    attempts = [row for row in judged.status.attempts if whole_work(row["work"]) == name]
-    doings = look.activity.by_target.get(target, {}).get(name)
-    run = doings and (doings.active or (doings.mishap and doings.mishap.status))
-    cell = cell_of(name, judged, look)
+    record = next((each for each in states.status.works if each.name == name), None)
+    attempts = [row for row in states.status.attempts if whole_work(row["work"]) == name]
+    live = view.activity.by_target.get(target, {}).get(name)
+    run = live and (live.active or (live.last_failure and live.last_failure.status))
+    cell = cell_of(name, states, view)
     details = {
         "state": cell.state,
         "reason": cell.reason,
         "job": run.job if run and cell.state in ("queued", "running", "failed") else None,
         "result": record and _result(record, shard),
-        "shards": list(_shards(name, record, judged, run.shards if run else 1, cell.state)),
-        "history": _history(name, judged, attempts)[:_MOST_IN_HISTORY],
+        "shards": list(_shards(name, record, states, run.shards if run else 1, cell.state)),
+        "history": _history(name, states, attempts)[:_MOST_IN_HISTORY],
     }
     return dict(plain(details))
 
@@ -42,7 +42,7 @@ def _result(record: WorkStatus, shard: int) -> Fields | None:
     chosen = (each for each in work.results if not each.shard or each.shard.index == shard)
     return {
         "id": work.identity.attempt or work.identity.updated,
-        "complete": not work.shortfall,
+        "complete": not work.incomplete_reason,
         "version": work.newest.version,
         "updated": work.updated,
         "bytes": work.size,
@@ -62,14 +62,14 @@ def _usage(results: Sequence[Result]) -> Fields:
 
 
 def _shards(
-    name: str, record: WorkStatus | None, judged: Judged, planned: int, state: str
+    name: str, record: WorkStatus | None, states: TargetStates, planned: int, state: str
 ) -> Iterator[Fields]:
     work, rerun = (record.work, record.rerun) if record else (None, None)
     results = [*(work.results if work else ()), *(rerun.members if rerun else ())]
     made = {each.shard.index: each for each in results if each.shard}
     open_attempts = {
         int(row["work"].rpartition("-")[2]): row
-        for row in judged.status.notable_attempts
+        for row in states.status.notable_attempts
         if row["work"] != name and whole_work(row["work"]) == name
     }
     counts = [each.shard.count for each in made.values() if each.shard]
@@ -90,12 +90,12 @@ def _shards(
         }
 
 
-def _history(name: str, judged: Judged, attempts: list[Fields]) -> list[Fields]:
+def _history(name: str, states: TargetStates, attempts: list[Fields]) -> list[Fields]:
     """Results and failed attempts, newest first."""
     try:
-        editions = editions_of(judged.status.document, name)
+        history = history_of(states.status.document, name)
     except NotFound:
-        editions = []
+        history = []
     results = [
         {
             "id": each.id,
@@ -104,7 +104,7 @@ def _history(name: str, judged: Judged, attempts: list[Fields]) -> list[Fields]:
             "version": each.summary["version"],
             "bytes": each.summary["bytes"],
         }
-        for each in editions
+        for each in history
     ]
     failures = [
         {

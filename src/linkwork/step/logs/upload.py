@@ -41,7 +41,7 @@ _MOST_BYTES_FOR_LOGS = DOCUMENT_BYTES // 8  # so that failures never crowd out t
 _MOST_NAMES_LISTED = 100
 
 
-class LogKeeper:
+class LogUploader:
     """An attempt that commits before the first copy needs no entry: its record names the prefix."""
 
     def __init__(self, attempt: Attempt, pod: str, directory: Path | None, stores: Stores) -> None:

@@ -53,7 +53,7 @@ def _status_in(path: str) -> tuple[str, str, int]:
     return head.partition("(")[2], state, int(parent)
 
 
-class Watch:
+class LeftoverWatch:
     """Time passes in moments, and the leftovers get another for as long as they are at work.
 
     They are at work if one has an output open for writing, if the outputs have changed, or if one

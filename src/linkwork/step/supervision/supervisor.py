@@ -14,10 +14,10 @@ from pathlib import Path
 
 from linkwork.core.names import wildcard
 from linkwork.model.attempt import StepSettings
-from linkwork.step.directories import Workspace
+from linkwork.step.directories import Directories
 from linkwork.step.settings import ProgramSettings
 from linkwork.step.supervision.ending import Ending, Reason
-from linkwork.step.supervision.leftovers import SECONDS_BETWEEN_LOOKS, Watch, find_leftovers
+from linkwork.step.supervision.leftovers import SECONDS_BETWEEN_LOOKS, LeftoverWatch, find_leftovers
 from linkwork.step.supervision.meter import Meter
 from linkwork.step.supervision.terminal import KEYBOARD_SIGNALS, Terminal
 
@@ -28,7 +28,10 @@ _SECONDS_FOR_LEFTOVERS = 10
 
 
 def program_environment(
-    step: StepSettings, program: ProgramSettings, workspace: Workspace, environ: Mapping[str, str]
+    step: StepSettings,
+    program: ProgramSettings,
+    directories: Directories,
+    environ: Mapping[str, str],
 ) -> dict[str, str]:
     patterns = [wildcard(name) for name in program.pass_env]
     passed = {
@@ -39,8 +42,8 @@ def program_environment(
     }
     passed |= {
         "LW_TARGET_ID": step.target,
-        "LW_INDIR": str(workspace.indir),
-        "LW_OUTDIR": str(workspace.outdir),
+        "LW_INDIR": str(directories.indir),
+        "LW_OUTDIR": str(directories.outdir),
     }
     if step.shard:
         passed |= {"LW_SHARD_INDEX": str(step.shard.index), "LW_SHARDS": str(step.shard.count)}
@@ -83,7 +86,7 @@ def supervise(
             return Ending(code, Reason.NOT_STARTED, is_too_long=cause == errno.E2BIG)
         supervision = _Supervision(program, limits, signals, meter)
         try:
-            ending, watch = supervision.await_ending(), Watch(outdir, limits.kill_after)
+            ending, watch = supervision.await_ending(), LeftoverWatch(outdir, limits.kill_after)
             if ending.is_success:
                 ending = supervision.await_leftovers(watch, sparing=inherited) or ending
             seconds = meter.seconds
@@ -186,7 +189,7 @@ class _Supervision:
             elif child == self._terminal.witness:
                 self._note_witness_end(status)
 
-    def await_leftovers(self, watch: Watch, sparing: set[int]) -> Ending | None:
+    def await_leftovers(self, watch: LeftoverWatch, sparing: set[int]) -> Ending | None:
         """Returns an ending if we are told to stop meanwhile."""
         while not self._stop:
             with suppress(ChildProcessError):

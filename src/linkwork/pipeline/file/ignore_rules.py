@@ -30,13 +30,13 @@ def is_never_code(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Sieve:
+class IgnoreRules:
     """The patterns that git applies in one directory: each file of them, and where it applies."""
 
     rules: tuple[tuple[Path, GitIgnoreSpec], ...]
 
     @classmethod
-    def of_named(cls, directory: Path) -> "Sieve":
+    def of_named(cls, directory: Path) -> "IgnoreRules":
         """To name a directory overrides the patterns that ignore it as a whole."""
         directory, rules = Path(os.path.abspath(directory)), []
         for base, file in _ignore_files_above(directory):
@@ -46,9 +46,9 @@ class Sieve:
             rules.append((base, GitIgnoreSpec(kept)))
         return cls(tuple(rules)).within(directory)
 
-    def within(self, directory: Path) -> "Sieve":
+    def within(self, directory: Path) -> "IgnoreRules":
         directory = Path(os.path.abspath(directory))
-        return Sieve((*self.rules, (directory, _read(directory / ".gitignore"))))
+        return IgnoreRules((*self.rules, (directory, _read(directory / ".gitignore"))))
 
     def holds_back(self, path: Path) -> bool:
         names = path.name, os.path.basename(os.path.realpath(path))  # a link brings its target

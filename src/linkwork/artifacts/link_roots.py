@@ -8,7 +8,7 @@ _MOST_TRANSLATIONS = 8
 
 
 @dataclass(frozen=True)
-class Reach:
+class LinkRoots:
     """The step's own inputs and outputs, and nothing else."""
 
     indir: Path | None
