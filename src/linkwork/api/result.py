@@ -148,5 +148,6 @@ class Result:
         if any((result.attempt, result.updated) not in kept for result in self._work.results):
             raise NotReady(
                 f"work {quoted(self.work)} on target {quoted(self.target)} has been replaced or "
-                "removed, and gc has taken these files. Ask for its result again."
+                "removed, and gc has taken these files.",
+                "Ask for its result again.",
             ) from None

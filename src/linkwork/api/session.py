@@ -42,7 +42,7 @@ class Session:
 
     def _refuse_if_closed(self) -> None:
         if self.closed.is_set():
-            raise BadConfig("the store has been closed. Connect again.") from None
+            raise BadConfig("the store has been closed.", "Connect again.") from None
 
 
 def checked(kind: str, text: str, parse: Callable[[str], T]) -> T:

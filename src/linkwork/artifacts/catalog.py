@@ -31,12 +31,15 @@ class Owner:
         """Where its entries lie within their work: each shard has a directory."""
         return self.shard.directory if self.shard else ""
 
-    def missing(self, cause: str) -> MissingObject:
+    def missing(self, fault: str) -> MissingObject:
         bucket = f"it was stored in {quoted(self.bucket)}" if self.bucket else "a plain record"
         cure = "Run" if self.bucket == "local" else f"Check LW_S3_BUCKET ({bucket}), or run"
-        return MissingObject(
-            f"{self} is not whole: {cause}. {cure} that work again. `lw verify` lists all damage."
+        error = MissingObject(
+            f"{self} is not whole: {fault}.",
+            f"{cure} that work again. `lw verify` lists all damage.",
         )
+        error.fault = fault
+        return error
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,8 @@ class Contents:
             if entry and entry.bucket:
                 fate = "is gone" if isinstance(error, MissingObject) else "has changed"
                 raise BadData(
-                    f"{quoted(entry.url)} {fate} since {self.owner} linked it. "
-                    "Put it back, or link it anew with `lw put` or `lw import`."
+                    f"{quoted(entry.url)} {fate} since {self.owner} linked it.",
+                    "Put it back, or link it anew with `lw put` or `lw import`.",
                 ) from None
             if isinstance(error, MissingObject):
                 raise self.owner.missing(str(error)) from None
@@ -175,5 +178,5 @@ def find_file(work: Sequence[Contents], path: str) -> tuple[Contents, Entry]:
                 return contents, entry
             if entry and entry.kind == "link":
                 target = quoted(entry.link_target)
-                raise NotFound(f"{quoted(path)} is a link to {target}. Name the file itself.")
+                raise NotFound(f"{quoted(path)} is a link to {target}.", "Name the file itself.")
     raise Unmatched({path}, work, as_listed=True)

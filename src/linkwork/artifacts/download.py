@@ -108,7 +108,8 @@ def _check_space(destination: Path, entries: Sequence[Entry]) -> None:
         place = quoted(destination) + " (in TMPDIR)" * is_temporary
         raise Unavailable(
             f"the download needs {size_text(needed)}, but the disk of {place} has "
-            f"{size_text(free)} free. Give it more space, or ask for fewer artifacts."
+            f"{size_text(free)} free.",
+            "Give it more space, or ask for fewer artifacts.",
         )
 
 
@@ -124,7 +125,7 @@ def _moves(local: str, final: str) -> Iterator[tuple[str, str]]:
                 if not os.path.lexists(there):
                     yield entry.path, there
                 elif is_dir != stat.S_ISDIR(os.lstat(there).st_mode):
-                    raise Unavailable(f"{quoted(there)} is in the way of a download. Remove it.")
+                    raise Unavailable(f"{quoted(there)} is in the way of a download.", "Remove it.")
                 elif is_dir:
                     unmerged.append((entry.path, there))
                 else:

@@ -202,9 +202,9 @@ class Fetcher:
 
     def _mismatch(self, entry: Entry) -> WrongDigest:
         return WrongDigest(
-            f"{quoted(entry.path)} of {self._contents.owner} "
-            "does not match its digest, however often it is fetched: it is damaged in the store. "
-            "Run that work again."
+            f"{quoted(entry.path)} of {self._contents.owner} does not match its digest, however "
+            "often it is fetched: it is damaged in the store.",
+            "Run that work again.",
         )
 
 

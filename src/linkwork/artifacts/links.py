@@ -43,7 +43,7 @@ def scan_link(url: str, stores: Stores) -> list[Entry]:
             pass
     entries = {entry.path: entry for entry in _tree(name, bucket, f"{path}/", stores)}
     if not entries:
-        raise BadData(f"there is no object at or below {quoted(url)}. Check its spelling.")
+        raise BadData(f"there is no object at or below {quoted(url)}.", "Check its spelling.")
     return list(entries.values())
 
 
@@ -59,12 +59,12 @@ def _tree(name: str, bucket: str, prefix: str, stores: Stores) -> Iterator[Entry
                 yield entry
             if kinds.setdefault(entry.path, entry.kind) != entry.kind:
                 raise BadData(
-                    f"{quoted(file.url)} lies below another object. Link them one by one."
+                    f"{quoted(file.url)} lies below another object.", "Link them one by one."
                 )
         if len(kinds) > MOST_DIRECTORY_ENTRIES:
             raise BadData(
-                f"s3://{bucket}/{prefix} holds more than {MOST_DIRECTORY_ENTRIES:,} entries. "
-                "Link its parts one by one."
+                f"s3://{bucket}/{prefix} holds more than {MOST_DIRECTORY_ENTRIES:,} entries.",
+                "Link its parts one by one.",
             )
 
 
@@ -74,11 +74,11 @@ def _file(path: str, bucket: str, listed: Listed) -> Entry:
     entry.etag = f'"{listed.etag.strip(chr(34))}"'  # listings do not all quote it
     if _IN_A_RESULT.match(listed.key):
         raise BadData(
-            f"{quoted(entry.url)} is part of a result, which `lw gc` deletes once it is replaced. "
-            "Depend on that work instead."
+            f"{quoted(entry.url)} is part of a result, which `lw gc` deletes once it is replaced.",
+            "Depend on that work instead.",
         )
     if not is_safe_path(path) or not fits_a_key(path) or len(path.encode()) > LONGEST_PATH:
-        raise BadData(f"{quoted(entry.url)} cannot be the name of a file. Rename the object.")
+        raise BadData(f"{quoted(entry.url)} cannot be the name of a file.", "Rename the object.")
     return entry
 
 

@@ -78,7 +78,7 @@ def load_result(result: Result, stores: Stores, items: Sequence[str] | None = No
     try:
         entries = decode_manifest(manifest)
     except ValueError as error:
-        raise BadData(_damaged(result, error)) from None
+        raise _damaged(result, error) from None
     return Contents(_owner(result), result.stored.prefix, entries)
 
 
@@ -95,7 +95,7 @@ def manifest_of(result: Result, stores: Stores, items: Sequence[str] | None = No
 
         data = excerpt_of(chunks(), items) if items else b"".join(chunks())
         if digest.hexdigest() != stored.manifest_sha256:
-            raise WrongDigest(_damaged(result, "its digest is not the one in the record"))
+            raise _damaged(result, "its digest is not the one in the record", WrongDigest)
         return data
 
     try:
@@ -104,8 +104,8 @@ def manifest_of(result: Result, stores: Stores, items: Sequence[str] | None = No
         raise _owner(result).missing(str(error)) from None
 
 
-def _damaged(result: Result, cause: object) -> str:
-    return f"the manifest of {_owner(result)} is damaged: {cause}. Run that work again."
+def _damaged(result: Result, fault: object, kind: type[BadData] = BadData) -> BadData:
+    return kind(f"the manifest of {_owner(result)} is damaged: {fault}.", "Run that work again.")
 
 
 def _list_plain(result: Result, stores: Stores) -> Contents:
@@ -115,7 +115,8 @@ def _list_plain(result: Result, stores: Stores) -> Contents:
         if not is_safe_path(path):
             raise BadData(
                 f"the record of work {quoted(result.work)} names the artifact {quoted(path)}, "
-                "which would lie outside its directory. Mend the record."
+                "which would lie outside its directory.",
+                "Mend the record.",
             )
     entries: dict[str, Entry] = {}
     for item in chain.from_iterable(stores.pages_of(prefix)):
@@ -126,7 +127,7 @@ def _list_plain(result: Result, stores: Stores) -> Contents:
             for parent in parents:
                 if entries.setdefault(parent, Entry(parent, "dir", 0o755, mtime_ns)).kind != "dir":
                     raise BadData(
-                        f"{quoted(prefix + parent)} is a file and a directory. Remove one."
+                        f"{quoted(prefix + parent)} is a file and a directory.", "Remove one."
                     )
             entries[path] = Entry(
                 path, "file", 0o644, mtime_ns, item.size, key=path, etag=item.etag

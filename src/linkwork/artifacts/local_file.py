@@ -75,12 +75,12 @@ def reading(path: str) -> Iterator[None]:
 
 def _unreadable(path: str, error: OSError) -> Failure:
     return as_shortage(error) or BadData(
-        f"cannot read {quoted(path)}: {error.strerror}. "
-        "Check that it exists, may be read, and stays in place until it is published."
+        f"cannot read {quoted(path)}: {error.strerror}.",
+        "Check that it exists, may be read, and stays in place until it is published.",
     )
 
 
 def _changed(path: str) -> BadData:
     return BadData(
-        f"{quoted(path)} changed while it was read. Stop what writes to it, and run again."
+        f"{quoted(path)} changed while it was read.", "Stop what writes to it, and run again."
     )

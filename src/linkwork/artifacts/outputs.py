@@ -35,7 +35,7 @@ class Outputs:
         )
         for name, times in Counter(entry.path for entry in outputs.top).items():
             if times > 1:
-                raise BadData(f"two paths are both named {quoted(name)}. Rename one.")
+                raise BadData(f"two paths are both named {quoted(name)}.", "Rename one.")
         return outputs
 
     @cached_property

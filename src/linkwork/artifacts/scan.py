@@ -69,8 +69,8 @@ def scan_outputs(link_roots: LinkRoots, declared: Sequence[str], words: Wording)
                 chosen.append(behind.get(name, own))
             elif stat.S_ISLNK(status.st_mode):
                 raise BadData(
-                    f"the link {quoted(name)} in {words.directory} cannot be published. "
-                    f"{_RULE_FOR_LINKS} Copy the file instead."
+                    f"the link {quoted(name)} in {words.directory} cannot be published.",
+                    f"{_RULE_FOR_LINKS} Copy the file instead.",
                 )
             else:
                 left_out.append(_label(name, status))
@@ -101,10 +101,10 @@ def scan_paths(paths: Sequence[Path]) -> list[LocalFile]:
         with reading(str(path)):
             status = real.stat()
         if not (name and real.name and _is_publishable(status)):
-            raise BadData(f"{quoted(path)} cannot be published. Name a file or a directory.")
+            raise BadData(f"{quoted(path)} cannot be published.", "Name a file or a directory.")
         origin = Origin(real.parent, real.name, name)
         if chosen.setdefault(name, (origin, status))[0] != origin:
-            raise BadData(f"two paths are both named {quoted(name)}. Rename one.")
+            raise BadData(f"two paths are both named {quoted(name)}.", "Rename one.")
     with Opener() as opener:
         return _scan(opener, [chosen[name] for name in sorted(chosen)])
 
@@ -114,7 +114,9 @@ def scan_directory(root: Path, name: str, leaving_out: str) -> list[LocalFile]:
     with reading(name):
         status = (root / name).lstat()
     if not stat.S_ISDIR(status.st_mode):
-        raise BadData(f"{quoted(root / name)} is {kind_of(status.st_mode)}. Leave it a directory.")
+        raise BadData(
+            f"{quoted(root / name)} is {kind_of(status.st_mode)}.", "Leave it a directory."
+        )
     with Opener() as opener:
         return _scan(opener, [(Origin(root, name, name), status)], (leaving_out,))
 
@@ -125,7 +127,7 @@ def _list_outputs(opener: Opener, outdir: Path, words: Wording) -> list[tuple[st
             outdir.stat()
             return []
         if not stat.S_ISDIR(mode := (outdir / "artifacts").lstat().st_mode):
-            raise BadData(f"{words.directory} is {kind_of(mode)}. Write into the directory.")
+            raise BadData(f"{words.directory} is {kind_of(mode)}.", "Write into the directory.")
         found = _list(opener, outdir, "artifacts", MOST_DIRECTORY_ENTRIES)
     if found is None:
         raise _too_many_loose()
@@ -162,7 +164,9 @@ def _scan(
     local_files = []
     for origin, status in chosen:
         if not fits_a_key(origin.name):
-            raise BadData(f"{quoted(origin.name)} is not UTF-8, or not a name S3 takes. Rename it.")
+            raise BadData(
+                f"{quoted(origin.name)} is not UTF-8, or not a name S3 takes.", "Rename it."
+            )
         top = _source(opener, origin, origin.name, status)
         if top.entry.kind == "dir":
             local_files += _without_leaving_links(
@@ -195,10 +199,12 @@ def _without_leaving_links(
                 _RULE_FOR_LINKS if link_roots else "Only relative links inside it can be published."
             )
             where = "an absolute path, and so " * entry.link_target.startswith("/")
-            raise BadData(f"{link}, {where}outside its directory. {rule} Copy the file instead.")
+            raise BadData(
+                f"{link}, {where}outside its directory.", f"{rule} Copy the file instead."
+            )
         origin, status = behind
         if here.is_relative_to(origin.root / origin.location) or depth > _MOST_LINKS_IN_A_PATH:
-            raise BadData(f"{link}, which leads back to it. Remove the link.")
+            raise BadData(f"{link}, which leads back to it.", "Remove the link.")
         content = _source(opener, origin, entry.path, status)
         inner = _scan_directory(opener, content, ()) if content.entry.kind == "dir" else [content]
         local_files += _without_leaving_links(opener, inner, link_roots, depth + 1)
@@ -209,8 +215,8 @@ def _without_leaving_links(
 
 def _too_many_entries(name: str) -> BadData:
     return BadData(
-        f"the directory {quoted(name)} holds more than {MOST_DIRECTORY_ENTRIES:,} entries. "
-        "Split it into several directories."
+        f"the directory {quoted(name)} holds more than {MOST_DIRECTORY_ENTRIES:,} entries.",
+        "Split it into several directories.",
     )
 
 
@@ -233,7 +239,9 @@ def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -
     entry = Entry(path, "file", stat.S_IMODE(status.st_mode), status.st_mtime_ns)
     local = LocalFile(entry, origin, stamp_of(status))
     if len(os.fsencode(path)) > LONGEST_PATH:
-        raise BadData(f"the path {quoted(path[:80])}... passes {LONGEST_PATH:,} bytes. Shorten it.")
+        raise BadData(
+            f"the path {quoted(path[:80])}... passes {LONGEST_PATH:,} bytes.", "Shorten it."
+        )
     if stat.S_ISDIR(status.st_mode):
         entry.kind = "dir"
     elif stat.S_ISLNK(status.st_mode):
@@ -244,9 +252,11 @@ def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -
             finally:
                 os.close(link)
     elif not stat.S_ISREG(status.st_mode):
-        raise BadData(f"{quoted(path)} is {kind_of(status.st_mode)}. Remove it from the directory.")
+        raise BadData(
+            f"{quoted(path)} is {kind_of(status.st_mode)}.", "Remove it from the directory."
+        )
     elif status.st_size > LARGEST_FILE:
-        raise BadData(f"{quoted(path)} is larger than the 5 TiB that S3 allows. Split it.")
+        raise BadData(f"{quoted(path)} is larger than the 5 TiB that S3 allows.", "Split it.")
     else:
         entry.size = status.st_size
         entry.is_sparse = status.st_blocks * 512 + _SMALLEST_HOLE <= entry.size
@@ -269,5 +279,5 @@ def _label(name: str, status: os.stat_result) -> str:
 
 def _too_many_loose() -> BadData:
     return BadData(
-        f"there are more than {MOST_LOOSE_FILES:,} loose files. Put them in a directory."
+        f"there are more than {MOST_LOOSE_FILES:,} loose files.", "Put them in a directory."
     )

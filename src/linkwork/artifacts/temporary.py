@@ -20,7 +20,7 @@ def temporary_root() -> Path:
     root = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
     if not (root.is_dir() and os.access(root, os.W_OK | os.X_OK)):
         problem = "cannot be written to" if root.is_dir() else "is not a directory"
-        raise BadConfig(f"TMPDIR ({quoted(root)}) {problem}. Create it, or name another.")
+        raise BadConfig(f"TMPDIR ({quoted(root)}) {problem}.", "Create it, or name another.")
     return root
 
 

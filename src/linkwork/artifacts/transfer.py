@@ -36,7 +36,9 @@ class Transfer:
         self._concurrency = stores.concurrency
         self._progress = progress
         self.stores, self.objects = stores, stores.objects
-        self.retry = Retry(stores.retry.limit, self._cancelled)
+        self.retry = Retry(
+            stores.retry.limit, self._cancelled, is_adjustable=stores.retry.is_adjustable
+        )
 
     def advance(self, size: int) -> None:
         self.stop_if_cancelled()

@@ -26,10 +26,11 @@ def cancel(target: str, work: str | None, namespace: str | None) -> None:
         retry_for = read_retry_for(read)
         if is_embedded_here(read) and not namespace:
             raise BadConfig(
-                "with the embedded store, works run on this machine: stop them with Ctrl-C in "
-                "`lw submit`, or on the page of `lw serve`. To cancel Jobs, give their --namespace."
+                "with the embedded store, works run on this machine: stop them with Ctrl-C in `lw "
+                "submit`, or on the page of `lw serve`.",
+                "To cancel Jobs, give their --namespace.",
             )
-    api, log = open_api(namespace, Retry(retry_for)), logger()
+    api, log = open_api(namespace, Retry(retry_for, is_adjustable=True)), logger()
     from linkwork.runners.kubernetes.runner import cancel_jobs
 
     cancelled = cancel_jobs(api, target, work)

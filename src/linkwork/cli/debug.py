@@ -62,7 +62,9 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **c
     program = body if isinstance(body, Program) else program_in(body["spec"]["template"])
     if choice.docker:
         if not program.image:
-            raise BadConfig(f"work {quoted(work)} has no `image`, which --docker needs. Add one.")
+            raise BadConfig(
+                f"work {quoted(work)} has no `image`, which --docker needs.", "Add one."
+            )
         fetch_images([program.image])
     if absent := set(program.secrets) - os.environ.keys():
         log.warning(f"these secrets are not exported, so the program lacks them: {listing(absent)}")
@@ -90,7 +92,7 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **c
             )
         ending = execution.supervise(command, plan.variables)
     if ending.reason is Reason.NOT_STARTED:
-        raise Stopped(f"{quoted(command[0])}: {ending.cause}. Check its name.", ending.code)
+        raise Stopped(f"{quoted(command[0])}: {ending.cause}.", "Check its name.", ending.code)
     sys.exit(ending.code)
 
 
@@ -124,7 +126,7 @@ def _step_of(
     count = _shard_count(step, stores)
     if index is not None and index >= (count or 0):
         has = counted(count, "shard") if count else "no shards"
-        raise NotFound(f"work {quoted(step.work)} has {has}. Check --shard.")
+        raise NotFound(f"work {quoted(step.work)} has {has}.", "Check --shard.")
     if count and index is None:
         ledger = Ledger(stores)
         failed = first_failed_shard(ledger.read(target), step.work, ledger.now())

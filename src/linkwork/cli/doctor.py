@@ -27,10 +27,9 @@ def doctor(namespace: str | None, only: Role | None) -> None:
     failures = 0
     for finding in _findings(namespace, {only} if only else {"step", "gc"}):
         failures += finding.state == "failed"
-        text = finding.text.replace(", or raise LW_RETRY_FOR", "")  # which the doctor does not heed
-        click.echo(f"{finding.state:<9}{finding.subject + ' ':<22}{printable(text)}")
+        click.echo(f"{finding.state:<9}{finding.subject + ' ':<22}{printable(finding.text)}")
     if failures:
-        raise BadConfig(f"{counted(failures, 'check')} failed. Each line gives its cure.")
+        raise BadConfig(f"{counted(failures, 'check')} failed.", "Each line gives its cure.")
 
 
 def _findings(namespace: str | None, roles: set[Role]) -> Iterator[Finding]:

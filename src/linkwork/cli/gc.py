@@ -73,7 +73,7 @@ def gc(
             "Check LW_MONGODB_DATABASE, LW_MONGODB_COLLECTION and LW_S3_BUCKET."
         )
     if damaged:
-        raise BadData(f"gc left out {counted(damaged, 'target')}. See the warnings above.")
+        raise BadData(f"gc left out {counted(damaged, 'target')}.", "See the warnings above.")
 
 
 def _amount(objects: int, size: int) -> str:

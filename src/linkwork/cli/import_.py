@@ -62,7 +62,7 @@ def import_(
             job = Import(sheet, id, files, home, stores)
             count = job.count_rows()
         except UnicodeDecodeError:
-            raise BadData(f'{quoted(name)} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+            raise BadData(f"{quoted(name)} is not UTF-8 text.", 'Save it as "CSV UTF-8".') from None
         for title in sheet.titles[:_MOST_TOLD]:
             log.info(
                 f"line {title.line} is taken for a title: {quoted(' '.join(title.cells).strip())}"
@@ -81,8 +81,9 @@ def import_(
             raise BadData(
                 f"nothing was imported, because {quoted(name)} has lost "
                 f"{counted(len(removed), 'row')} since it was imported{under} as work "
-                f"{quoted(work)}: {', '.join(map(printable, removed))}. Add --prune to remove "
-                "that source from them, with all that was put in its place, or --keep to leave it."
+                f"{quoted(work)}: {', '.join(map(printable, removed))}.",
+                "Add --prune to remove that source from them, with all that was put in its place, "
+                "or --keep to leave it.",
             )
         next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
 

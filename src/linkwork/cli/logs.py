@@ -60,7 +60,7 @@ def logs(target: str, work: str, shard: int | None, id: str | None, follow: bool
                 break
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         if follow and state == "lost":
-            raise Unavailable(f"{subject} has fallen silent. Its pod or machine may be gone.")
+            raise Unavailable(f"{subject} has fallen silent.", "Its pod or machine may be gone.")
         entry = ledger.read(target).logs.get(attempt.id, {})
         fates = {
             "running": "has not reported an end",

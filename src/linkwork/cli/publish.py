@@ -59,7 +59,8 @@ def publish() -> None:
         )
         if not ending.is_success:
             raise Failure(
-                ending.message_for_a_file(scratch.directory) if scratch else ending.message
+                ending.outcome,
+                ending.remedy_for_a_file(scratch.directory) if scratch else ending.remedy(),
             )
         check_outputs_are_in_place(scratch.directory if scratch else None, pod.outdir, plan.given)
 

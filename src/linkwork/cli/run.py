@@ -93,5 +93,7 @@ class _Execution:
     def check(self, ending: Ending) -> None:
         if not ending.is_success:
             hint = f" {full_tmpdir()}" if self.is_temporary and is_full(self.outdir) else ""
-            raise Stopped(f"{quoted(self.command[0])}: {ending.message}{hint}", ending.code)
+            raise Stopped(
+                f"{quoted(self.command[0])}: {ending.outcome}", ending.remedy() + hint, ending.code
+            )
         check_outputs_are_in_place(None, self.outdir, self.given)

@@ -30,7 +30,7 @@ def _read_targets(file: BinaryIO, ledger: Ledger) -> Iterator[str]:
     try:
         lines = list(io.TextIOWrapper(file, encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise BadData(f"{quoted(file.name)} is not UTF-8 text. Save it as UTF-8.") from None
+        raise BadData(f"{quoted(file.name)} is not UTF-8 text.", "Save it as UTF-8.") from None
     for number, line in enumerate(lines, 1):
         typed, bare = line.rstrip("\r\n"), line.strip()
         try:
@@ -93,7 +93,7 @@ def submit(
     if listed:
         targets = [*targets, *_read_targets(listed, Ledger(stores))]
         if not targets and pattern is None:
-            raise BadData(f"{quoted(listed.name)} lists no target. Write one id a line.")
+            raise BadData(f"{quoted(listed.name)} lists no target.", "Write one id a line.")
     asked = Submit(
         work, engine_settings, stores, on_change, max_jobs=max_jobs, force=force, resume=resume
     )
@@ -107,7 +107,7 @@ def submit(
     except Signalled as stop:
         fate = _interruption(stop, asked.submission, choice, is_local=bool(asked.engine.cores))
         again = f"Submit again{' with --force --resume' * force} to carry on"
-        raise Stopped(f"{fate}{again}.", 128 + stop.number) from None
+        raise Stopped(fate.rstrip(), f"{again}.", 128 + stop.number) from None
     finally:
         show_summary("")
 

@@ -46,9 +46,11 @@ def verify(target: str | None, work: str | None, reads: bool) -> None:
     for damage in _inputs_first(found):
         _show(damage)
     if found:
+        is_all_lost = len(found) >= count and stores.objects.bucket != "local"
+        doubt = " Since none is whole, first check LW_S3_BUCKET." if is_all_lost else ""
         raise BadData(
-            f"{len(found):,} of {counted(max(count, len(found)), 'result')} damaged. "
-            "Run the commands above, in that order."
+            f"{len(found):,} of {counted(max(count, len(found)), 'result')} damaged.",
+            "Run the commands above, in that order." + doubt,
         )
     checked = "digests" if reads else "sizes"
     logger().info(f"{counted(count, 'result')} whole, by their {checked}: {size_text(size)}")
@@ -94,8 +96,7 @@ def _show(damage: Damage) -> None:
     subject = f"work {quoted(damage.name)} on " if damage.name else ""
     more = f" ({len(damage.causes):,} shards are damaged)" if len(damage.causes) > 1 else ""
     subject += f"target {quoted(damage.target)}"
-    cause = damage.causes[0].replace(subject, "it").removesuffix(" `lw verify` lists all damage.")
-    click.echo(printable(f"{subject}{more}: {cause}"))
+    click.echo(printable(f"{subject}{more}: {damage.causes[0]}"))
     for line in _remedy(damage):
         click.echo(f"    {printable(line)}")
 

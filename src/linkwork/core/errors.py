@@ -6,10 +6,18 @@ import traceback
 
 
 class Failure(Exception):
-    """Its message names the cause and the remedy."""
+    """Its message is the cause and then the remedy, each in whole sentences.
+
+    A caller that knows a better remedy raises a new failure with the same cause.
+    """
 
     exit_code = 1
     has_lines = False  # otherwise a line break in the message is part of a name
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        self.cause, self.remedy = cause, remedy
+        separator = "\n" if self.has_lines else " "
+        super().__init__(separator.join(filter(None, [cause, remedy])))
 
 
 class BadData(Failure):
@@ -53,6 +61,8 @@ class NotFound(BadData):
 class MissingObject(BadData):
     """A result names an object that the bucket does not hold."""
 
+    fault = ""  # which object, for a caller that has already named the result
+
 
 class WrongDigest(BadData):
     """Bytes were damaged: in the store, or only on their way here."""
@@ -61,19 +71,18 @@ class WrongDigest(BadData):
 class Stopped(Failure):
     """A failure whose exit code is decided elsewhere: by the program, or by a signal."""
 
-    def __init__(self, message: str, exit_code: int) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, remedy: str = "", exit_code: int = 1) -> None:
+        super().__init__(cause, remedy)
         self.exit_code = exit_code
-
-    def __reduce__(self) -> tuple[type, tuple[str, int]]:
-        return Stopped, (str(self), self.exit_code)  # for `copy`, which knows only the message
 
 
 class InternalError(Failure):
+    """A bug of ours. `frames` is its traceback."""
+
     exit_code = 70
 
-    def __init__(self, message: str, frames: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, remedy: str = "", frames: str = "") -> None:
+        super().__init__(cause, remedy)
         self.frames = frames
 
 
@@ -104,13 +113,13 @@ def as_shortage(error: BaseException) -> Unavailable | None:
     """The failure, if the fault lies with a limit of this process and not with what it handled."""
     number = error.errno if isinstance(error, OSError) else None
     if number in (errno.EMFILE, errno.ENFILE):
-        return Unavailable("too many files are open. Raise `ulimit -n`.")
+        return Unavailable("too many files are open.", "Raise `ulimit -n`.")
     if isinstance(error, MemoryError) or number == errno.ENOMEM:
-        return Unavailable("out of memory. Raise `ulimit -v`, or lower LW_S3_CONCURRENCY.")
+        return Unavailable("out of memory.", "Raise `ulimit -v`, or lower LW_S3_CONCURRENCY.")
     if isinstance(error, RuntimeError) and str(error) == "can't start new thread":
         return Unavailable(
-            "no more threads can be started. Raise `ulimit -v` or `ulimit -u`, "
-            "or lower LW_S3_CONCURRENCY."
+            "no more threads can be started.",
+            "Raise `ulimit -v` or `ulimit -u`, or lower LW_S3_CONCURRENCY.",
         )
     return None
 
@@ -120,14 +129,14 @@ def as_failure(error: BaseException) -> Failure:
         return error
     if isinstance(error, Signalled):
         name = signal.Signals(error.number).name
-        message = f"stopped by {name} before the work was done. Run it again."
-        return Stopped(message, 128 + error.number)
+        cause = f"stopped by {name} before the work was done."
+        return Stopped(cause, "Run it again.", 128 + error.number)
     if shortage := as_shortage(error):
         return shortage
     if isinstance(error, OSError):
         place = f'"{error.filename}"' if isinstance(error.filename, str) else "the disk"
         return Unavailable(
-            f"cannot use {place}: {error.strerror}. Check its free space and permissions."
+            f"cannot use {place}: {error.strerror}.", "Check its free space and permissions."
         )
     # The text of an unforeseen exception could hold a secret, so only its origin is told.
     trace = error.__traceback__
@@ -135,7 +144,7 @@ def as_failure(error: BaseException) -> Failure:
         trace = trace.tb_next
     origin = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
     return InternalError(
-        f"internal error: {type(error).__name__}{origin}. Please report this bug, with the "
-        "traceback that LW_LOG_LEVEL=debug shows.",
+        f"internal error: {type(error).__name__}{origin}.",
+        "Please report this bug, with the traceback that LW_LOG_LEVEL=debug shows.",
         "".join(traceback.format_tb(error.__traceback__)),
     )

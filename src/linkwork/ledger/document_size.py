@@ -41,9 +41,9 @@ def check_document_size(check: CommitCheck) -> None:
             "`lw gc --delete`"
         )
     raise BadData(
-        f"{cause}the document of target {quoted(document.target)} would grow to "
-        f"{size_text(size)}, past the 16 MiB that all its works share. {cure}, or `lw rm` old "
-        "works and then run `lw gc`."
+        f"{cause}the document of target {quoted(document.target)} would grow to {size_text(size)}, "
+        "past the 16 MiB that all its works share.",
+        f"{cure}, or `lw rm` old works and then run `lw gc`.",
     )
 
 

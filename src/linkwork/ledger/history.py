@@ -101,11 +101,14 @@ def find_in_history(document: Document, name: str, id: str) -> HistoryEntry:
     history = history_of(document, name)
     found = [each for each in history if id and each.id.startswith(id.lower())]
     if len(found) > 1:
-        raise BadData(f"more than one id starts with {quoted(id)}: {_ids(found)}. Type more of it.")
+        raise BadData(
+            f"more than one id starts with {quoted(id)}: {_ids(found)}.", "Type more of it."
+        )
     if not found:
         raise NotFound(
             f"work {quoted(name)} on target {quoted(document.target)} has no result {quoted(id)}: "
-            f"`lw gc` may have taken it. `lw history` lists: {_ids(history)}."
+            "`lw gc` may have taken it.",
+            f"`lw history` lists: {_ids(history)}.",
         )
     return found[0]
 

@@ -73,8 +73,8 @@ class Ledger:
     def no_such_target(self, target: str) -> NotFound:
         near = self.ids(target[: len(target) // 2], 10) or self.ids("", 10)
         return NotFound(
-            f"there is no target {quoted(target)}. Targets include: "
-            f"{listing(near)}. `lw status` lists them all."
+            f"there is no target {quoted(target)}.",
+            f"Targets include: {listing(near)}. `lw status` lists them all.",
         )
 
     def ids(self, after: str, limit: int) -> list[str]:
@@ -162,7 +162,8 @@ class Ledger:
             if outcome is Outcome.STAGED:
                 outcome = self._settle(partial(self._switch, ticket.draft))
         except Unavailable as error:
-            raise Unavailable(f"{error} The result may yet appear: see `lw status`.") from None
+            remedy = f"{error.remedy} The result may yet appear: see `lw status`."
+            raise Unavailable(error.cause, remedy.lstrip()) from None
         if outcome is None:
             raise _collected(ticket.draft.attempt)
         return outcome
@@ -293,7 +294,7 @@ def _check_removable(seen: Document, document: Document, names: Sequence[str]) -
 def _check_addressable(names: Sequence[str]) -> None:
     for name in names:
         if not is_path_segment(name):
-            raise BadData(f"the work {quoted(name)} has . or $ in its name. Remove it by hand.")
+            raise BadData(f"the work {quoted(name)} has . or $ in its name.", "Remove it by hand.")
 
 
 def _tombstone(document: Document, name: str, work: Work | None) -> Fields:
@@ -306,13 +307,14 @@ def _tombstone(document: Document, name: str, work: Work | None) -> Fields:
 
 def _overtaken(work: str, verb: str) -> Unavailable:
     return Unavailable(
-        f"work {quoted(work)} got a new result just now, so nothing was {verb}. "
-        "Run the command again."
+        f"work {quoted(work)} got a new result just now, so nothing was {verb}.",
+        "Run the command again.",
     )
 
 
 def _collected(attempt: Attempt) -> Unavailable:
     return Unavailable(
         f"the upload of work {quoted(attempt.work)} lost its ticket to `lw gc`, so it was not "
-        "committed. Run the step again, and give gc a --grace longer than any upload."
+        "committed.",
+        "Run the step again, and give gc a --grace longer than any upload.",
     )

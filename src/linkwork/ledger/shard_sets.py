@@ -71,7 +71,8 @@ class ShardSet:
         except TypeError as error:
             raise BadData(
                 f"the entry {quoted(id)} in _lw.staged of target {quoted(document.target)} is "
-                f"damaged: {error}. Mend or remove it."
+                f"damaged: {error}.",
+                "Mend or remove it.",
             ) from None
         return cls(document.target, id, fields)
 

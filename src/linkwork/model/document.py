@@ -89,7 +89,8 @@ class Document:
         if not isinstance(section, dict):
             raise BadData(
                 f"the document of target {quoted(self.target)} has the wrong shape: "
-                f"{quoted('.'.join(path))} must be an object. Mend or remove that field."
+                f"{quoted('.'.join(path))} must be an object.",
+                "Mend or remove that field.",
             )
         return section
 
@@ -147,15 +148,15 @@ class Document:
         work = self.require_work(name)
         if work.incomplete_reason:
             raise NotReady(
-                f"work {quoted(name)} on target {quoted(self.target)} {work.incomplete_reason}. "
-                "Run it again."
+                f"work {quoted(name)} on target {quoted(self.target)} {work.incomplete_reason}.",
+                "Run it again.",
             )
         return work
 
     def no_such_work(self, name: str) -> NotFound:
         return NotFound(
-            f"target {quoted(self.target)} has no work {quoted(name)}. "
-            f"It has: {listing(self.record_names)}."
+            f"target {quoted(self.target)} has no work {quoted(name)}.",
+            f"It has: {listing(self.record_names)}.",
         )
 
 

@@ -112,7 +112,8 @@ def refuse_newer_format(target: str, name: str, record: object) -> None:
     if isinstance(written_in, int | float) and written_in > 1 and not _is_known(record):
         raise BadData(
             f"work {quoted(name)} on target {quoted(target)} is stored in format {written_in}, "
-            "with features that this Linkwork does not know. Upgrade Linkwork."
+            "with features that this Linkwork does not know.",
+            "Upgrade Linkwork.",
         )
 
 
@@ -134,8 +135,8 @@ def parse_result(target: str, name: str, record: object) -> Result:
         return _parse_result(target, name, record)
     except TypeError as error:
         raise BadData(
-            f"the record of work {quoted(name)} on target {quoted(target)} is damaged: "
-            f"{error}. Mend it, or remove it with `lw rm`."
+            f"the record of work {quoted(name)} on target {quoted(target)} is damaged: {error}.",
+            "Mend it, or remove it with `lw rm`.",
         ) from None
 
 

@@ -79,13 +79,15 @@ def runs_here(settings: EngineSettings) -> bool:
     choice, is_embedded = settings.choice, isinstance(settings.stores.place, Path)
     if not choice.file and (choice.local or choice.docker):
         raise BadConfig(
-            "there is no linkwork.yaml here, and templates run only as Jobs. Name a file with -f."
+            "there is no linkwork.yaml here, and templates run only as Jobs.",
+            "Name a file with -f.",
         )
     is_local = bool(choice.file and (choice.local or choice.docker or is_embedded))
     if is_local and choice.namespace:
         raise BadUsage(
             "--namespace is for Jobs, but with --local, --docker or the embedded store, a file "
-            "runs on this machine. For Jobs, set LW_MONGODB_URI and the other store settings."
+            "runs on this machine.",
+            "For Jobs, set LW_MONGODB_URI and the other store settings.",
         )
     return is_local
 
@@ -155,8 +157,8 @@ def needing_cluster_extra() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise BadConfig(
-            f"this command needs the package {error.name}. Install Linkwork with its extra "
-            "`cluster`, or use the image linkwork-cluster."
+            f"this command needs the package {error.name}.",
+            "Install Linkwork with its extra `cluster`, or use the image linkwork-cluster.",
         ) from None
 
 

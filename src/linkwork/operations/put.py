@@ -82,7 +82,8 @@ def store_source(
     if outcome is not Outcome.COMMITTED:
         raise Unavailable(
             f"work {quoted(attempt.work)} on target {quoted(attempt.target)} was replaced or "
-            "removed meanwhile, so these files were not stored. Run the command again."
+            "removed meanwhile, so these files were not stored.",
+            "Run the command again.",
         )
     if present is None:
         return Put("new", draft)

@@ -1,6 +1,5 @@
 """Publishes an earlier result again. It is a step whose program only copies."""
 
-import re
 import secrets
 from dataclasses import replace
 
@@ -35,8 +34,9 @@ def restore_result(past: HistoryEntry, stores: Stores, progress: Progress) -> No
             check_whole(result, stores)
         except BadData as error:
             find_in_history(ledger.read(result.target), work.name, past.id)  # gc may have come
-            cause = re.split(r"\. (?=[A-Z])", str(error))[0].rstrip(".")
-            raise BadData(f"that result cannot be restored: {cause}. Pick another.") from None
+            raise BadData(
+                f"that result cannot be restored: {error.cause}", "Pick another."
+            ) from None
     run_id = secrets.token_hex(10)  # makes its shards one set
     for result in work.results:
         try:
@@ -48,7 +48,8 @@ def restore_result(past: HistoryEntry, stores: Stores, progress: Progress) -> No
         if outcome is not Outcome.COMMITTED and (is_last or outcome is not Outcome.STAGED):
             raise Unavailable(
                 f"work {quoted(work.name)} was replaced or removed meanwhile, so nothing was "
-                "restored. Run the command again."
+                "restored.",
+                "Run the command again.",
             )
 
 

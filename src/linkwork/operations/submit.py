@@ -34,7 +34,7 @@ class Submit:
         resume: bool = False,
     ) -> None:
         if resume and not force:
-            raise BadUsage("--resume goes with --force. Any other submit carries on by itself.")
+            raise BadUsage("--resume goes with --force.", "Any other submit carries on by itself.")
         self._resume = resume
         self._work, self._force, self._ledger = work, force, Ledger(stores)
         self.engine = engine = open_engine(settings, stores)
@@ -72,7 +72,8 @@ def matching_targets(pipeline: Pipeline, work: str, pattern: str, ledger: Ledger
     if not sources:
         raise BadConfig(
             f"work {quoted(work)} needs no source on its own target, so --match cannot tell which "
-            "targets are meant for it. Name them instead."
+            "targets are meant for it.",
+            "Name them instead.",
         )
     found: list[str] = []
     partial: list[str] = []
@@ -87,7 +88,7 @@ def matching_targets(pipeline: Pipeline, work: str, pattern: str, ledger: Ledger
         )
     if not found:
         raise NotFound(
-            f"no target matches {quoted(pattern)} and has {listing(sources)}. "
-            "`lw status` lists the targets, and `lw put` adds a source."
+            f"no target matches {quoted(pattern)} and has {listing(sources)}.",
+            "`lw status` lists the targets, and `lw put` adds a source.",
         )
     return found

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from shlex import join, quote
 
 from linkwork.core.errors import RunsFailed
@@ -67,15 +67,18 @@ class SubmitReport:
         lines += failures[:_FAILURES_SHOWN]
         if hidden := failures[_FAILURES_SHOWN:]:
             lines.append(f"There are {len(hidden):,} more failures, named in the warnings above.")
-        counts = self.summary.replace("waiting", "not run")
+        counts = self._tally(_COLUMNS | {"waiting": "not run"})
         if self._keeps_logs and self._first_failed:
             names = join(self._first_failed)
             lines.append(f"`lw logs {names}` has its whole output, and `lw debug {names}` a shell.")
-        raise RunsFailed("\n".join([*lines, f"{counts}. {self._again} to retry."]))
+        raise RunsFailed("\n".join(lines), f"{counts}. {self._again} to retry.")
 
     @property
     def summary(self) -> str:
-        return ", ".join(f"{self._counts[state]:,} {word}" for state, word in _COLUMNS.items())
+        return self._tally(_COLUMNS)
+
+    def _tally(self, words: Mapping[str, str]) -> str:
+        return ", ".join(f"{self._counts[state]:,} {word}" for state, word in words.items())
 
     def _count(self, key: Key, state: State, reason: str | None = None) -> None:
         before = self._statuses.get(key)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from linkwork.artifacts.download import read_through
 from linkwork.artifacts.loading import check_sizes, load_result
-from linkwork.core.errors import BadData
+from linkwork.core.errors import BadData, MissingObject
 from linkwork.core.progress import Progress
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.document import Document
@@ -53,8 +53,10 @@ class Verifier:
             check_sizes(contents, self._stores)
             if self._reads:
                 read_through(contents, self._stores, self._progress)
+        except MissingObject as error:
+            return f"it is not whole: {error.fault or error.cause}."
         except BadData as error:
-            return str(error)
+            return error.cause
         if result.stored and not self._reads:
             self._progress.advance(result.stored.size)
         return None

@@ -84,8 +84,8 @@ class Pipeline:
         if work not in self.definitions and work not in self.problems:
             place = quoted(self.origin) if self.is_file else f"namespace {quoted(self.origin)}"
             raise NotFound(
-                f"work {quoted(work)} has no {self.noun} in {place}. "
-                f"There are {self.noun}s for: {listing(self.definitions)}."
+                f"work {quoted(work)} has no {self.noun} in {place}.",
+                f"There are {self.noun}s for: {listing(self.definitions)}.",
             )
         graph: dict[str, list[str]] = {}
         unvisited = [work]
@@ -100,8 +100,8 @@ class Pipeline:
             order = list(graphlib.TopologicalSorter(graph).static_order())
         except graphlib.CycleError as error:
             raise BadConfig(
-                f"the {self.noun}s form a cycle: {' needs '.join(reversed(error.args[1]))}. "
-                f"Check their {'depends' if self.is_file else 'linkwork/depends'}."
+                f"the {self.noun}s form a cycle: {' needs '.join(reversed(error.args[1]))}.",
+                f"Check their {'depends' if self.is_file else 'linkwork/depends'}.",
             ) from None
         return [self.definitions[name] for name in order if name in self.definitions]
 
@@ -112,5 +112,6 @@ class Pipeline:
                 raise BadConfig(
                     f"work {quoted(definition.work)} needs version {quoted(needed.version)} of "
                     f"{quoted(needed.work)}, whose {self.noun} makes version "
-                    f"{quoted(offered.version)}. Change one of the two."
+                    f"{quoted(offered.version)}.",
+                    "Change one of the two.",
                 )

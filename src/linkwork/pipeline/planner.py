@@ -60,8 +60,8 @@ class Planner:
         work = MemoizedWalk(self._require).of(*self._goal.key)
         if work and work.is_pinned and self._is_forced(work):
             raise NotReady(
-                f"work {quoted(work.name)} on target {quoted(self._goal.target)} is pinned. To run "
-                f"it, first do `lw pin {quote(self._goal.target)} {work.name} --off`."
+                f"work {quoted(work.name)} on target {quoted(self._goal.target)} is pinned.",
+                f"To run it, first do `lw pin {quote(self._goal.target)} {work.name} --off`.",
             )
         return list(self._needs.values())
 
@@ -75,9 +75,10 @@ class Planner:
         if work and work.is_source:
             raise NotReady(
                 f"work {quoted(name)} on target {quoted(target)} came from `lw put` or `lw "
-                f"import`, and no run replaces that. To use it in the place of a run, pin it with "
-                f"`lw pin {quote(target)} {name}`. Otherwise give the {self._pipeline.noun} "
-                f"another name or, if the source may go, run `lw rm {quote(target)} {name}`."
+                "import`, and no run replaces that.",
+                f"To use it in the place of a run, pin it with `lw pin {quote(target)} {name}`. "
+                f"Otherwise give the {self._pipeline.noun} another name or, if the source may go, "
+                f"run `lw rm {quote(target)} {name}`.",
             )
         definition = self._pipeline.definitions[name]
         surveys = [self._survey(target, gather) for gather in definition.wiring.gathers]
@@ -147,7 +148,9 @@ class Planner:
         if gather.work not in self._pipeline.definitions:
             for member in survey.out_of_date(target):
                 self._source(member, Dependency(gather.work))  # says what is wrong with it
-                raise NotReady(f"{gather.work} on target {quoted(member)} is changing. Try again.")
+                raise NotReady(
+                    f"{gather.work} on target {quoted(member)} is changing.", "Try again."
+                )
         if all(member == target for member in chain(survey.marks, survey.lacking)):
             raise no_members(gather, target)
         return survey
@@ -185,10 +188,10 @@ class Planner:
             is_member = self._goal.root and target == self._goal.target
             way_out = f" `lw rm {quote(target)}` takes it out of the gather." if is_member else ""
             raise NotReady(
-                f"work {quoted(needed.work)} on target {quoted(target)} {lack}"
-                f"{spelling_advice(needed, known)}, and no {noun} makes it. "
-                f"Add it with `lw put`, or give it a {noun}.{_hint(needed.work, document, known)}"
-                f"{way_out}"
+                f"work {quoted(needed.work)} on target {quoted(target)} "
+                f"{lack}{spelling_advice(needed, known)}, and no {noun} makes it.",
+                "Add it with `lw put`, or give it a "
+                f"{noun}.{_hint(needed.work, document, known)}{way_out}",
             )
         return work
 

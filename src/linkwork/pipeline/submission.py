@@ -69,7 +69,7 @@ class Submission:
         if unready:
             first, *others = unready
             more = f" These targets are not ready either: {listing(others)}." if others else ""
-            raise NotReady(f"{unready[first]}{more}")
+            raise NotReady(unready[first].cause, unready[first].remedy + more)
         self._involved = {target for target, _ in needs}
         self._works = list(dict.fromkeys(work for _, work in needs))
         return list(needs.values())

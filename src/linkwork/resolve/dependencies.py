@@ -40,7 +40,8 @@ def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> lis
     if unmet:
         raise NotReady(
             f"work {quoted(step.work)} cannot start on target {quoted(step.target)}: "
-            f"{'; '.join(unmet)}. Run {'those' if len(unmet) > 1 else 'that'} first."
+            f"{'; '.join(unmet)}.",
+            f"Run {'those' if len(unmet) > 1 else 'that'} first.",
         )
     return met
 
@@ -57,7 +58,8 @@ def lacking_items(error: Unmatched, reader: str, work: str, *, is_from_file: boo
     place = "its `depends`" if is_from_file else f"LW_DEPENDS_{work}, or its line in LW_DEPENDS"
     return BadData(
         f"work {quoted(reader)} needs {error.items} from {quoted(work)}, which published: "
-        f"{error.available}. Check {place}."
+        f"{error.available}.",
+        f"Check {place}.",
     )
 
 

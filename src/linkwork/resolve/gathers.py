@@ -60,8 +60,9 @@ class Survey:
         if partial:
             raise NotReady(
                 f"{quoted(self.work)} cannot be gathered, since some targets have only a part of "
-                f"its sources: {listing(partial)}. Check how their ids are spelt, add what they "
-                "lack, or take one out with `lw rm TARGET`."
+                f"its sources: {listing(partial)}.",
+                "Check how their ids are spelt, add what they lack, or take one out with `lw rm "
+                "TARGET`.",
             )
 
     def out_of_date(self, reader: str) -> list[str]:
@@ -95,8 +96,8 @@ class Survey:
 def no_members(gather: Gather, reader: str) -> NotReady:
     return NotReady(
         f"there is nothing to gather on target {quoted(reader)}: no other target matches "
-        f"{quoted(gather.pattern)} and has the work {quoted(gather.work)} or its sources. "
-        "Add sources with `lw import` or `lw put`, or first submit that work where it belongs."
+        f"{quoted(gather.pattern)} and has the work {quoted(gather.work)} or its sources.",
+        "Add sources with `lw import` or `lw put`, or first submit that work where it belongs.",
     )
 
 
@@ -146,7 +147,8 @@ def _gather(
     if incomplete:
         raise NotReady(
             f"{printable(str(gather))} cannot be gathered yet: it is incomplete on "
-            f"{listing(incomplete)}. Run it there first."
+            f"{listing(incomplete)}.",
+            "Run it there first.",
         )
     if not survey.marks:
         raise no_members(gather, reader)

@@ -38,7 +38,8 @@ def check_count(work: Work, count: int, shard: Shard) -> None:
     if count != shard.count:
         raise BadData(
             f"this run has {counted(shard.count, 'shard')}, but {quoted(work.name)} now falls into "
-            f"{count:,}: it was replaced meanwhile. Submit again."
+            f"{count:,}: it was replaced meanwhile.",
+            "Submit again.",
         )
 
 
@@ -49,7 +50,8 @@ def _matches(work: Work, items: Sequence[str], stores: Stores) -> tuple[Contents
         cure = "Set `shards` to deal them out to fewer" if pieces else "Check its items"
         raise BadData(
             f"the split of {quoted(work.name)} has {len(pieces):,} matches, but a work has from 1 "
-            f"to {MOST_SHARDS:,} shards. {cure}."
+            f"to {MOST_SHARDS:,} shards.",
+            f"{cure}.",
         )
     return contents, pieces
 
@@ -73,8 +75,8 @@ def dealt_share(work: Work, items: Sequence[str], shard: Shard, stores: Stores) 
         pieces, first = _pieces(known[number], whole), firsts[number]
         if len(pieces) != counts[number]:
             raise BadData(
-                f"the record of {known[number].owner} disagrees with its manifest. "
-                "Run that work again."
+                f"the record of {known[number].owner} disagrees with its manifest.",
+                "Run that work again.",
             )
         entries = chain.from_iterable(pieces[max(start - first, 0) : end - first])
         shares.append(replace(known[number], entries=list(entries)))

@@ -39,8 +39,8 @@ def variables_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
         values = {_text_in(result, reference) for result in results_read(step, work)}
         if len(values) > 1:
             raise BadData(
-                f"{quoted(reference[0])} differs between the shards of {quoted(work.name)}. "
-                "Split by that work, or let the program read $LW_INDIR/workflow.json."
+                f"{quoted(reference[0])} differs between the shards of {quoted(work.name)}.",
+                "Split by that work, or let the program read $LW_INDIR/workflow.json.",
             )
         return values.pop()
 
@@ -53,8 +53,8 @@ def variables_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
             raise BadData(f"the matrix of {quoted(step.wiring.split)} {error}.") from None
         if "\0" in value or len(f"{name}={value}".encode(errors="replace")) > _LONGEST_VARIABLE:
             raise BadData(
-                f"the value for {name} holds a NUL or passes 128 KiB, which no variable can. "
-                "Let the program read $LW_INDIR/workflow.json."
+                f"the value for {name} holds a NUL or passes 128 KiB, which no variable can.",
+                "Let the program read $LW_INDIR/workflow.json.",
             )
     return variables
 
@@ -73,7 +73,8 @@ def _text_in(result: Result, reference: re.Match[str]) -> str:
     except KeyError:
         raise BadData(
             f"{quoted(reference[0])} is not in the metadata of work {quoted(result.work)} on "
-            f"target {quoted(result.target)}, which has: {listing(result.metadata)}. Check the key."
+            f"target {quoted(result.target)}, which has: {listing(result.metadata)}.",
+            "Check the key.",
         ) from None
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

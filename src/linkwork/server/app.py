@@ -144,7 +144,7 @@ def serve(
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise BadConfig(f"cannot listen: {error.strerror}. Check --host and --port.") from None
+        raise BadConfig(f"cannot listen: {error.strerror}.", "Check --host and --port.") from None
     # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.setsockopt(

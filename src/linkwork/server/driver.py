@@ -72,7 +72,7 @@ class Driver:
                 scheduler.drop(goal)
                 self._forget(goal)
                 cause = f"{self._max_runs} Jobs are active, which is the most allowed"
-                raise Busy(f"{scheduler.refusal or cause}. Ask again later.")
+                raise Busy(f"{scheduler.refusal or cause}.", "Ask again later.")
         return goal
 
     def plan(self, target: str, work: str) -> list[Need]:

@@ -97,11 +97,12 @@ def require_attempt(
         return attempt
     subject = f"work {quoted(work)} on target {quoted(document.target)}"
     if latest_attempt(document, work, None, now):
-        raise NotFound(f"{subject} has no attempt of a shard {shard}. Check --shard.")
+        raise NotFound(f"{subject} has no attempt of a shard {shard}.", "Check --shard.")
     known = {*document.record_names, *(entry.work for entry in entries_in(document, "logs"))}
     raise NotFound(
-        f"{subject} has no attempt with a kept log. The target has: {listing(sorted(known))}. "
-        "Outside a pipeline file, a step needs LW_KEEP_LOGS=true."
+        f"{subject} has no attempt with a kept log.",
+        f"The target has: {listing(sorted(known))}. Outside a pipeline file, a step needs "
+        "LW_KEEP_LOGS=true.",
     )
 
 
@@ -129,13 +130,13 @@ def named_attempt(document: Document, work: str, shard: int | None, id: str) -> 
     if len(found) != 1:
         raise (BadData if found else NotFound)(
             f"{'more than one' if found else 'no'} attempt of work {quoted(work)} on target "
-            f"{quoted(document.target)} starts with {quoted(id)}. There are: "
-            f"{listing(key[:SHOWN_DIGITS] for key in found or known)}."
+            f"{quoted(document.target)} starts with {quoted(id)}.",
+            f"There are: {listing(key[:SHOWN_DIGITS] for key in found or known)}.",
         )
     for each in known[found[0]]:
         if shard is None or each.name == f"{work}-{shard}":
             return each
-    raise NotFound(f"{quoted(id)} has no shard {shard}. Leave out --shard.")
+    raise NotFound(f"{quoted(id)} has no shard {shard}.", "Leave out --shard.")
 
 
 class LogReader:

@@ -188,8 +188,9 @@ class Overview:
         if not keeps_logs:
             raise BadConfig(
                 "no failure has left a log, and others are known only from the journal, which is "
-                "off. Set LW_MONGODB_JOURNAL, for the runs too: to `on` for the embedded store, "
-                "else to a collection's name."
+                "off.",
+                "Set LW_MONGODB_JOURNAL, for the runs too: to `on` for the embedded store, else "
+                "to a collection's name.",
             )
 
 

@@ -89,7 +89,8 @@ def rows_of(
     if not has_rows:
         which = "" if pattern == "*" else f" that matches {quoted(pattern)}"
         raise NotFound(
-            f"no target{which} has a complete work {quoted(name)}. `lw status` lists what there is."
+            f"no target{which} has a complete work {quoted(name)}.",
+            "`lw status` lists what there is.",
         )
 
 

@@ -36,7 +36,6 @@ from linkwork.stores.connect import Stores
 from linkwork.stores.ports import Change
 
 CHECKPOINT_DIRECTORY = ".lw-checkpoint"  # in LW_OUTDIR, which every sidecar can already read
-RESUMING = "resuming from a checkpoint"
 _UNFINISHED = ".tmp"
 _LONGEST_QUIET = 1.0  # for how many seconds the files must stand still before a save
 _SECONDS_OVERDUE = 60
@@ -58,7 +57,7 @@ def lay_out_checkpoint(
     log, directory = logger(), outdir / CHECKPOINT_DIRECTORY
     remove_tree(directory)
     if os.path.lexists(directory):
-        raise BadData(f"the old checkpoint in {directory} cannot be removed. Empty LW_OUTDIR.")
+        raise BadData(f"the old checkpoint in {directory} cannot be removed.", "Empty LW_OUTDIR.")
     for saved in resumable(document, key, attempt.started):
         if _is_before_force(saved, attempt):
             break
@@ -69,7 +68,7 @@ def lay_out_checkpoint(
             log.warning("a checkpoint is damaged or gone, and is passed over")
             continue
         age = duration_text((attempt.started - saved.fields["since"]).total_seconds())
-        log.info(f"{RESUMING} that is {age} old")
+        log.info(f"resuming from a checkpoint that is {age} old", checkpoint=saved.id)
         break
     make_directory(directory, "LW_OUTDIR")
 
@@ -204,7 +203,7 @@ class CheckpointSaver:
             Outputs(local_files), {}, f"{self._prefix}{number}/", self._stores, progress
         )
         if _stamps(self._scan()) != _stamps(local_files):
-            raise BadData("its files changed while they were saved. Write less often.")
+            raise BadData("its files changed while they were saved.", "Write less often.")
         self._confirm(number, sha256)
         self._saved = _stamps(local_files)
         size = size_text(sum(local.entry.size for local in local_files))

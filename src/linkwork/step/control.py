@@ -41,7 +41,7 @@ class Control:
             binary = wrapper.read_bytes()
         except OSError as error:
             raise BadConfig(
-                f"cannot read the wrapper {quoted(wrapper)}: {error.strerror}. Check LW_WRAPPER."
+                f"cannot read the wrapper {quoted(wrapper)}: {error.strerror}.", "Check LW_WRAPPER."
             ) from None
         make_directory(self._directory, "LW_CONTROL_DIR", for_any_user=True)
         # An earlier attempt's success must not pass for this one's.
@@ -94,8 +94,9 @@ class Control:
                 return
             raise Failure(
                 f"the program never started within {duration_text(timeout)}, so nothing was "
-                "published. Check that the main container starts and that its command begins "
-                "with lw-wrap, or raise LW_START_TIMEOUT."
+                "published.",
+                "Check that the main container starts and that its command begins with lw-wrap, "
+                "or raise LW_START_TIMEOUT.",
             )
 
     def _read_usage(self) -> dict[str, int]:
@@ -111,9 +112,9 @@ class Control:
             match = _EXIT_CODE.fullmatch(read_small(self._exit_code, 64))
         except FileNotFoundError:
             raise Failure(
-                "the program vanished without an exit code, so nothing was published. Its "
-                "container was killed, most often for lack of memory: check its status and limit"
-                f"{f' of {size_text(limit)}' if limit else ''}."
+                "the program vanished without an exit code, so nothing was published.",
+                "Its container was killed, most often for lack of memory: check its status and "
+                f"limit{f' of {size_text(limit)}' if limit else ''}.",
             ) from None
         except ValueError as error:
             raise _tampered(self._exit_code, error) from None
@@ -139,6 +140,6 @@ class Control:
 def _tampered(path: Path, error: Exception) -> Failure:
     cause = error if isinstance(error, ValueError) else "was removed"
     return Failure(
-        f"{quoted(path)} {cause}, so nothing was published. "
-        "The program must leave LW_CONTROL_DIR alone."
+        f"{quoted(path)} {cause}, so nothing was published.",
+        "The program must leave LW_CONTROL_DIR alone.",
     )

@@ -30,7 +30,7 @@ class Directories:
 
 def check_apart(indir: Path | None, outdir: Path | None) -> None:
     if indir and outdir and indir.resolve() == outdir.resolve():
-        raise BadConfig("LW_INDIR and LW_OUTDIR are the same directory. Give each its own.")
+        raise BadConfig("LW_INDIR and LW_OUTDIR are the same directory.", "Give each its own.")
 
 
 def make_directory(path: Path, setting: str, *, for_any_user: bool = False) -> None:
@@ -41,7 +41,7 @@ def make_directory(path: Path, setting: str, *, for_any_user: bool = False) -> N
         path.mkdir(parents=True, exist_ok=True)
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         raise BadConfig(
-            f"cannot create {quoted(path)}: {error.strerror}. Check {setting}."
+            f"cannot create {quoted(path)}: {error.strerror}.", f"Check {setting}."
         ) from None
     if for_any_user:
         path.chmod(0o777)

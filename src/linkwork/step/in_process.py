@@ -71,5 +71,5 @@ def perform_step(
                 raise
             failure = as_failure(error)
             kept = rescue(temporary) / directories.outdir.relative_to(temporary)
-            message = f"{failure} The program's outputs are kept in {quoted(kept)}."
-            raise Stopped(message, failure.exit_code) from None
+            remedy = f"{failure.remedy} The program's outputs are kept in {quoted(kept)}."
+            raise Stopped(failure.cause, remedy.lstrip(), failure.exit_code) from None

@@ -68,8 +68,9 @@ def refuse_broken_links(
             if is_left_behind or any(each and each.kind == "link" for each in on_the_way):
                 raise BadData(
                     f"{quoted(path)} of {owner} is a link to {quoted(target)}, which this step "
-                    "does not get. Name that among the items too or, in a split, deal out a "
-                    "directory that holds both."
+                    "does not get.",
+                    "Name that among the items too or, in a split, deal out a directory that "
+                    "holds both.",
                 )
 
 
@@ -79,7 +80,8 @@ def refuse_if_replaced(works: Sequence[Work], ledger: Ledger) -> None:
         now = ledger.read(work.newest.target).work(work.name)
         if now is None or now.identity != work.identity:
             raise NotReady(
-                f"work {quoted(work.name)} was replaced while it was being downloaded. Try again."
+                f"work {quoted(work.name)} was replaced while it was being downloaded.",
+                "Try again.",
             ) from None
 
 
@@ -129,8 +131,8 @@ def _deliveries(
             available = with_what_exists(error, results, gather.items, stores).available
             raise BadData(
                 f"the gather needs {error.items} from {quoted(gather.work)} on target "
-                f"{quoted(target)}, which published: {available}. End an item with ? if it may be "
-                "absent."
+                f"{quoted(target)}, which published: {available}.",
+                "End an item with ? if it may be absent.",
             ) from None
         yield from (Delivery(each, f"{gather.work}/{key_segment(target)}/") for each in chosen)
 
@@ -142,5 +144,6 @@ def _refuse_if_member_replaced(gathered: Gathered, targets: Sequence[str], ledge
         if work is None or MemberIds.of(work) != gathered.survey.marks[target]:
             raise NotReady(
                 f"work {quoted(name)} on target {quoted(target)} was replaced while it was being "
-                "downloaded. Try again."
+                "downloaded.",
+                "Try again.",
             ) from None

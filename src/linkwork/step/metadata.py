@@ -36,8 +36,8 @@ def parse_metadata(content: bytes, name: str) -> dict[str, Any]:
 
 def _refusal(name: str, error: ValueError) -> BadData:
     return BadData(
-        f"{quoted(name)} {error}. Write one JSON object of at most 1 MiB, "
-        "and put anything larger in an artifact."
+        f"{quoted(name)} {error}.",
+        "Write one JSON object of at most 1 MiB, and put anything larger in an artifact.",
     )
 
 

@@ -87,6 +87,6 @@ def load_plan(state_dir: Path) -> Plan:
         )
     except (OSError, ValueError, KeyError, TypeError):
         raise BadConfig(
-            f"there is no usable plan at {quoted(path)}. "
-            "Run `lw prepare` first, with the same LW_STATE_DIR."
+            f"there is no usable plan at {quoted(path)}.",
+            "Run `lw prepare` first, with the same LW_STATE_DIR.",
         ) from None

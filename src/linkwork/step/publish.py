@@ -26,8 +26,8 @@ from linkwork.stores.encoding import plain
 
 def pinned(target: str, work: str) -> BadData:
     return BadData(
-        f"work {quoted(work)} on target {quoted(target)} is pinned, so it stays as it is. "
-        f"To replace it, first run `{join(['lw', 'pin', target, work, '--off'])}`."
+        f"work {quoted(work)} on target {quoted(target)} is pinned, so it stays as it is.",
+        f"To replace it, first run `{join(['lw', 'pin', target, work, '--off'])}`.",
     )
 
 

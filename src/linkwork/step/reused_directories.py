@@ -34,7 +34,8 @@ def take_over(directory: Path, setting: str, *, for_any_user: bool = False) -> N
         write_whole(marker, b"%d" % marker.stat().st_mtime_ns)  # by the file system's own clock
     except OSError as error:
         raise as_shortage(error) or BadConfig(
-            f"cannot use {quoted(error.filename or directory)}: {error.strerror}. Check {setting}."
+            f"cannot use {quoted(error.filename or directory)}: {error.strerror}.",
+            f"Check {setting}.",
         ) from None
     artifacts = directory / "artifacts"
     present = os.listdir(artifacts) if artifacts.is_dir() else []
@@ -58,7 +59,7 @@ def using(directory: Path, setting: str) -> Iterator[Path]:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise BadConfig(
-                    f"another step is using {quoted(directory)}. Give each its own {setting}."
+                    f"another step is using {quoted(directory)}.", f"Give each its own {setting}."
                 ) from None
         take_over(directory, setting)
         try:

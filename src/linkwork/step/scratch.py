@@ -34,7 +34,7 @@ def lay_out_scratch(
             paths |= _unpack(code, directory, for_any_user=for_any_user)
         except (tarfile.TarError, zlib.error, EOFError, ValueError) as error:
             raise BadConfig(
-                f"the archive of the work's code is damaged: {error}. Render or submit it again."
+                f"the archive of the work's code is damaged: {error}.", "Render or submit it again."
             ) from None
     for name, place in (("in", directories.indir), ("out", directories.outdir)):
         (directory / name).symlink_to(_link_target(directory, place))
@@ -71,8 +71,8 @@ def check_outputs_are_in_place(scratch: Path | None, outdir: Path, given: Collec
     """
     if scratch and not _has_out_link(scratch, outdir):
         raise BadData(
-            "the program removed or replaced `out`, so nothing was published. It is a link, and "
-            "starts empty: leave it in place, and write or move files into out/."
+            "the program removed or replaced `out`, so nothing was published.",
+            "It is a link, and starts empty: leave it in place, and write or move files into out/.",
         )
     # An empty result alone is no mistake: a work may only check something.
     if any(outdir.glob("artifacts/*")) or os.path.lexists(outdir / "metadata.json"):
@@ -81,7 +81,8 @@ def check_outputs_are_in_place(scratch: Path | None, outdir: Path, given: Collec
         place, elsewhere = ("out/", "into $TMPDIR") if scratch else (_ARTIFACTS, "elsewhere")
         raise BadData(
             f"the program wrote nothing into {place}, but left {listing(misplaced)} outside it, so "
-            f"nothing was published. Write results into {place}, and scratch files {elsewhere}."
+            "nothing was published.",
+            f"Write results into {place}, and scratch files {elsewhere}.",
         )
 
 

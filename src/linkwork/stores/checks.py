@@ -73,8 +73,9 @@ def _check(subject: str, attempt: Callable[[], str]) -> Checking:
 
 def _use_embedded(settings: StoreSettings, directory: Path) -> str:
     stores = connect(settings)
-    stores.retry(stores.documents.check_writable)
-    stores.retry(partial(stores.documents.page, "", 1))
+    retry = Retry(settings.retry_for)
+    retry(stores.documents.check_writable)
+    retry(partial(stores.documents.page, "", 1))
     return f"{quoted(directory)} can be read and written"
 
 
@@ -155,8 +156,8 @@ class _ServerChecks:
             self._retry(partial(self._objects.delete, self._prefix + "absent"))
         except Denied:
             raise BadConfig(
-                "gc needs s3:DeleteObject: allow it in the credentials' policy. "
-                "If they are only for steps, add --only step."
+                "gc needs s3:DeleteObject: allow it in the credentials' policy.",
+                "If they are only for steps, add --only step.",
             ) from None
         return "may delete"
 
@@ -164,7 +165,7 @@ class _ServerChecks:
         try:
             self._retry(request)
         except Denied as error:
-            raise BadConfig(f"{error} It must allow {action}.") from None
+            raise BadConfig(error.cause, f"The credentials' policy must allow {action}.") from None
 
     def _encryption(self) -> Finding:
         method = self._upload_reply.get("x-amz-server-side-encryption") or self._servers.s3.sse

@@ -61,7 +61,7 @@ def connect(settings: StoreSettings, *, frees_space: bool = False) -> Stores:
         journal = MongoJournal(connection, settings.journal) if settings.journal else None
     linked = cache(partial(_linked_bucket, settings))
     closing.callback(closed.set)
-    retry = Retry(settings.retry_for, closed)
+    retry = Retry(settings.retry_for, closed, is_adjustable=True)
     return Stores(
         documents,
         objects,
@@ -77,8 +77,8 @@ def connect(settings: StoreSettings, *, frees_space: bool = False) -> Stores:
 def _linked_bucket(settings: StoreSettings, bucket: str) -> LinkedBucket:
     if isinstance(settings.links, str):
         raise BadConfig(
-            f"s3://{bucket} is out of reach: {settings.links} To keep using the embedded store "
-            "with these, also set LW_LOCAL."
+            f"s3://{bucket} is out of reach: {settings.links}",
+            "To keep using the embedded store with these, also set LW_LOCAL.",
         )
     from linkwork.stores.s3.objects import S3Objects
 

@@ -37,7 +37,7 @@ def decode(data: bytes) -> dict[str, Any]:
     try:
         return bson.decode(data, codec_options=CODEC)
     except (bson.errors.BSONError, TypeError):
-        raise BadData("the store holds a damaged document. Restore it.") from None
+        raise BadData("the store holds a damaged document.", "Restore it.") from None
 
 
 class Encoded(Sequence[dict[str, Any]]):

@@ -28,8 +28,12 @@ def until_intact(fetch: Callable[[], T]) -> T:
 
 
 class Retry:
-    def __init__(self, limit: float, cancelled: threading.Event | None = None) -> None:
-        self.limit = limit
+    """`is_adjustable` says that the limit is LW_RETRY_FOR, so that the user can raise it."""
+
+    def __init__(
+        self, limit: float, cancelled: threading.Event | None = None, *, is_adjustable: bool = False
+    ) -> None:
+        self.limit, self.is_adjustable = limit, is_adjustable
         self._cancelled = cancelled or threading.Event()
         self._quiet_until = 0.0
 
@@ -78,8 +82,8 @@ class Retry:
                     result = again(one_try)
         except Transient as error:
             raise Unavailable(
-                f"{error}. Gave up after {duration_text(self.limit)}: "
-                "check that it is up and reachable, or raise LW_RETRY_FOR."
+                f"{error}. Gave up after {duration_text(self.limit)}.",
+                f"Check that it is up and reachable{', or raise LW_RETRY_FOR' * self.is_adjustable}.",
             ) from None
         return result
 

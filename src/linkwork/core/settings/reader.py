@@ -44,17 +44,17 @@ class Reader:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
-        self._problems: list[str] = []
+        self.problems: list[str] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        if self._problems and kind is None:
-            raise BadConfig(f"bad settings: {'; '.join(self._problems)}.")
+        if self.problems and kind is None:
+            raise BadConfig(f"bad settings: {'; '.join(self.problems)}.")
 
     def refuse(self, problem: str) -> None:
-        self._problems.append(problem)
+        self.problems.append(problem)
 
     def is_set(self, name: str) -> bool:
         return bool(self.environ.get(name, "").strip())

@@ -244,7 +244,7 @@ def _parse(target: str, attempt: str, fields: Record, named: set[str], section: 
             raise TypeError('"prefix" is not that of this target, work and attempt')
     except TypeError as error:
         raise BadData(
-            f"the entry {quoted(attempt)} in _lw of target {quoted(target)} is damaged: "
-            f"{error}. Mend or remove it."
+            f"the entry {quoted(attempt)} in _lw of target {quoted(target)} is damaged: {error}.",
+            "Mend or remove it.",
         ) from None
     return Garbage(target, attempt, fields, section, attempt in named or prefix in named)

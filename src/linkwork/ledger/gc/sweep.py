@@ -72,10 +72,11 @@ class Sweep:
                     copied.append(target)
         if copied and not adopts:
             raise BadConfig(
-                f"this collection is a copy: another deployment of MongoDB wrote "
+                "this collection is a copy: another deployment of MongoDB wrote "
                 f"{listing(copied)}. gc here would delete objects that the original may still "
-                "need, so nothing was changed. If this one has taken the original's place, or has "
-                "a bucket of its own, run `lw gc --adopt`."
+                "need, so nothing was changed.",
+                "If this one has taken the original's place, or has a bucket of its own, run `lw "
+                "gc --adopt`.",
             )
         for target in unmarked if adopts or self._delete else ():
             mark = Change({}, {DEPLOYMENT_PATH: here})
@@ -131,8 +132,9 @@ class Sweep:
                 return
         raise BadConfig(
             f"bucket {quoted(self._ledger.place.bucket)} holds none of this collection's results, "
-            f"such as {quoted(missing)}, so it may be on another server. Nothing was changed. "
-            "Check LW_S3_ENDPOINT or, if the objects are lost, run `lw verify`."
+            f"such as {quoted(missing)}, so it may be on another server.",
+            "Nothing was changed. Check LW_S3_ENDPOINT or, if the objects are lost, run `lw "
+            "verify`.",
         )
 
     def _holds(self, prefix: str) -> bool:

@@ -30,8 +30,8 @@ def explaining(target: str, work: str, refuse_if_replaced: Callable[[], object])
         raise
     except Unmatched as error:
         raise NotFound(
-            f"work {quoted(work)} on target {quoted(target)} has no file {error.items}. "
-            f"It has: {error.available}."
+            f"work {quoted(work)} on target {quoted(target)} has no file {error.items}.",
+            f"It has: {error.available}.",
         ) from None
 
 

@@ -155,10 +155,10 @@ class Placement:
                     f"nothing was changed in {quoted(self._directory)}. These are in the way, and "
                     "were edited or did not come from a download of this target and work:",
                     *lines,
-                    "Move them, or choose another directory. To give them up instead, "
-                    f"{first}{printable(self._forced)}",
                 ]
-            )
+            ),
+            "Move them, or choose another directory. To give them up instead, "
+            f"{first}{printable(self._forced)}",
         )
 
 

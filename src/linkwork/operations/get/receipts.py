@@ -46,7 +46,7 @@ class Receipts:
     def locked(self) -> Iterator[None]:
         """Keeps other downloads out of the directory. Before the first, there is none to fear."""
         if self._directory.is_symlink() or self._directory.is_file():
-            raise BadData(f"{quoted(self._directory)} is not a directory. Move it away.")
+            raise BadData(f"{quoted(self._directory)} is not a directory.", "Move it away.")
         if not self._directory.exists():
             yield
             return

@@ -63,7 +63,8 @@ class Import:
         self.id_column = sheet.columns[self._id]
         if id is None and self._id in self._files:
             raise BadData(
-                f"the first column, {quoted(self.id_column)}, holds files. Name the ids' with --id."
+                f"the first column, {quoted(self.id_column)}, holds files.",
+                "Name the ids' with --id.",
             )
         if id is None:
             sheet.check_first_column()
@@ -72,7 +73,7 @@ class Import:
         count = 0
         for count, _ in enumerate(self._sheet.rows(), 1):
             if count > MOST_ROWS:
-                raise BadData(f"the sheet has more than {MOST_ROWS:,} rows. Split it.")
+                raise BadData(f"the sheet has more than {MOST_ROWS:,} rows.", "Split it.")
         if not count:
             raise BadData(
                 f"the sheet has no row below its header on line {self._sheet.header_line}."

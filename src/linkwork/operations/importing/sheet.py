@@ -52,8 +52,8 @@ class Sheet:
         column, times = Counter(filter(None, self.columns)).most_common(1)[0]
         if times > 1:
             raise BadData(
-                f"line {self.header_line} of {self._name} names the column {quoted(column)} twice. "
-                "Rename one, or add a header if this line is none."
+                f"line {self.header_line} of {self._name} names the column {quoted(column)} twice.",
+                "Rename one, or add a header if this line is none.",
             )
 
         if not self._named:
@@ -71,8 +71,8 @@ class Sheet:
             doubt = "has no name" if is_unnamed else f"is {quoted(first)}"
             offers = " or ".join(f"--id {shlex.quote(name)}" for name in likely)
             raise BadData(
-                f"the first column of {self._name} {doubt}, so it may not hold the ids. "
-                f"Name their column with {offers}{', or in the header' * is_unnamed}."
+                f"the first column of {self._name} {doubt}, so it may not hold the ids.",
+                f"Name their column with {offers}{', or in the header' * is_unnamed}.",
             )
 
     def _check_other_sections(self) -> None:
@@ -82,7 +82,8 @@ class Sheet:
             if row.line > self.header_line and _is_section(above) and self._has_named(row):
                 raise BadData(
                     f"{self._name} has two tables with the column {listing(self._named)}, on lines "
-                    f"{self.header_line} and {row.line}. Remove the one that is not meant."
+                    f"{self.header_line} and {row.line}.",
+                    "Remove the one that is not meant.",
                 )
 
     def _has_named(self, row: Row) -> bool:
@@ -99,7 +100,8 @@ class Sheet:
         if doubts:
             raise BadData(
                 f"line {self.header_line} of {self._name} may not be its header, since it "
-                f"{doubts[0]}. Add a header that names each column, or name the ids' with --id."
+                f"{doubts[0]}.",
+                "Add a header that names each column, or name the ids' with --id.",
             )
 
     def index_of(self, column: str) -> int:
@@ -138,8 +140,8 @@ class Sheet:
         except csv.Error as error:
             if is_strict:
                 raise BadData(
-                    f"line {line} of {self._name} cannot be read: {error}. "
-                    "Close its quote, or put the whole cell in quotes and double those inside."
+                    f"line {line} of {self._name} cannot be read: {error}.",
+                    "Close its quote, or put the whole cell in quotes and double those inside.",
                 ) from None
 
     def _check_quotes(self, line: int, cells: Sequence[str], separator: str) -> None:
@@ -150,7 +152,8 @@ class Sheet:
             if any(text.count(separator) >= separators for text in later_lines if text):
                 raise BadData(
                     f"line {line} of {self._name} opens a quote that takes in what looks like "
-                    "another row. Close the quote, or take the line break out of that cell."
+                    "another row.",
+                    "Close the quote, or take the line break out of that cell.",
                 )
 
     def _find_layout(self) -> _Layout:
@@ -163,8 +166,8 @@ class Sheet:
         if others and self._doubt(others[0]) == self._doubt(best):
             first, second = (_SEPARATORS[each.separator] for each in (best, others[0]))
             raise BadData(
-                f"{self._name} reads as well with {first} as with {second} between its columns. "
-                "Name its first column with --id."
+                f"{self._name} reads as well with {first} as with {second} between its columns.",
+                "Name its first column with --id.",
             )
         return best
 
@@ -197,7 +200,9 @@ class Sheet:
     def _single_column(self) -> _Layout:
         sample = list(islice(self._rows(",", is_strict=False), _ROWS_SAMPLED))
         if not sample:
-            raise BadData(f"{self._name} is empty. It needs a header, and a row for each target.")
+            raise BadData(
+                f"{self._name} is empty.", "It needs a header, and a row for each target."
+            )
         for number, row in enumerate(sample):
             if row.cells[0].lower() in self._named:
                 return _Layout(",", row, sample[:number], 0)
@@ -206,7 +211,8 @@ class Sheet:
         if second and (second.line > first.line + 1 or _names_ids(second)):
             raise BadData(
                 f"{self._name} has one column, and {quoted(first.cells[0])} could be its header or "
-                "a title. Name the column with --id."
+                "a title.",
+                "Name the column with --id.",
             )
         return _Layout(",", first, (), 0)
 

@@ -53,13 +53,13 @@ def _read(path: Path) -> bytes:
             data = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise BadConfig(
-            f"cannot read the pipeline file {quoted(path)}: {error.strerror}. "
-            "Give the path of a readable YAML file."
+            f"cannot read the pipeline file {quoted(path)}: {error.strerror}.",
+            "Give the path of a readable YAML file.",
         ) from None
     if len(data) > MOST_BYTES:
         raise BadConfig(
-            f"the pipeline file {quoted(path)} is over the limit of 1 MiB. "
-            "Move long scripts to `code`, and store data with `lw put`."
+            f"the pipeline file {quoted(path)} is over the limit of 1 MiB.",
+            "Move long scripts to `code`, and store data with `lw put`.",
         )
     return data
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from linkwork.core.errors import BadConfig
 from linkwork.core.settings.reader import Reader, is_near_miss
 from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.documents import is_text
@@ -44,18 +43,17 @@ def check_values(pod: Resource) -> None:
     environ = {each["name"]: str(each.get("value") or "") for each in own}
     environ |= {name: annotations_of(pod).get(key) or "" for name, key in ANNOTATION_OF.items()}
     environ["LW_TARGET_ID"] = environ["LW_TARGET_ID"] or "any"
-    try:
-        with Reader(environ) as read:
-            shards = read_wiring(Reader(environ)).shards
-            if shards or is_auto(read):
-                environ["JOB_COMPLETION_INDEX"] = "0"
-            if is_auto(read) or (shards and not read.is_set("LW_SHARDS")):
-                environ["LW_SHARDS"] = str(shards or 1)
-            read_step_settings(read)
-            read_program_settings(read)
-    except BadConfig as error:
-        text = re.sub(r"\bLW_\w+", lambda name: ANNOTATION_OF.get(name[0], name[0]), str(error))
-        raise BadField("metadata.annotations", text.removeprefix("bad settings: ")) from None
+    read, shards = Reader(environ), read_wiring(Reader(environ)).shards
+    if shards or is_auto(read):
+        environ["JOB_COMPLETION_INDEX"] = "0"
+    if is_auto(read) or (shards and not read.is_set("LW_SHARDS")):
+        environ["LW_SHARDS"] = str(shards or 1)
+    read_step_settings(read)
+    read_program_settings(read)
+    if problems := "; ".join(read.problems):
+        # The user wrote annotations, so each setting is called by the name of its annotation.
+        text = re.sub(r"\bLW_\w+", lambda name: ANNOTATION_OF.get(name[0], name[0]), problems)
+        raise BadField("metadata.annotations", f"{text}.")
 
 
 def misspelt(pod: Resource) -> Iterator[tuple[str, str]]:

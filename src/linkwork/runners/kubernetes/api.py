@@ -38,10 +38,10 @@ class Api:
         except Exception as error:
             # A parser's complaint about a kubeconfig would quote its keys.
             cause = error if isinstance(error, ConfigError) else type(error).__name__
-            raise BadConfig(f"found no usable cluster ({cause}). Check KUBECONFIG.") from None
+            raise BadConfig(f"found no usable cluster ({cause}).", "Check KUBECONFIG.") from None
         self.namespace = namespace or context.config.namespace or "default"
         if not re.fullmatch(r"[a-z0-9-]{1,63}", self.namespace):
-            raise BadConfig(f"{quoted(self.namespace)} is not a namespace. Check --namespace.")
+            raise BadConfig(f"{quoted(self.namespace)} is not a namespace.", "Check --namespace.")
         self._retry = retry
 
     def list(self, kind: str, selector: str, fields: str = "") -> tuple[list[Resource], str]:
@@ -146,8 +146,8 @@ class Api:
             ) from None
         except (ConfigError, OSError):
             raise BadConfig(
-                "the cluster's credentials cannot be had. "
-                "Check the token file or the exec plugin that KUBECONFIG names."
+                "the cluster's credentials cannot be had.",
+                "Check the token file or the exec plugin that KUBECONFIG names.",
             ) from None
 
     def _refusal(self, reply: httpx2.Response) -> Exception:
@@ -161,7 +161,7 @@ class Api:
         if reply.status_code == 403 and "exceeded quota" in cause:
             return NoCapacity(cause)
         kind = Forbidden if reply.status_code == 403 else BadConfig
-        return kind(f"{answer}. Check the namespace, the template and the caller's Role.")
+        return kind(f"{answer}.", "Check the namespace, the template and the caller's Role.")
 
 
 def _lines(reply: httpx2.Response) -> Iterator[bytes]:

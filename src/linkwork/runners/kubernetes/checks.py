@@ -58,7 +58,7 @@ def _settings(api: Api) -> Iterator[Finding]:
             yield Finding(subject, "warning", text)
             continue
         if found is None and api.lacks_its_namespace():
-            raise Unavailable(f"there is no namespace {api.namespace}. Check -n, or create it.")
+            raise Unavailable(f"there is no namespace {api.namespace}.", "Check -n, or create it.")
         if found is None:
             text = f"is not in {api.namespace}, and no step starts without it. Create it."
             yield Finding(subject, "failed", text)

@@ -65,8 +65,8 @@ def _explaining() -> Iterator[None]:
     try:
         yield
     except BadConfig as error:
-        answer = str(error).partition(". Check the namespace")[0]
         raise BadConfig(
-            f"the ConfigMap for the pipeline's code cannot be written. {answer}. Let the caller "
-            "create, patch and delete configmaps, as k8s/role does, or apply `lw render`."
+            f"the ConfigMap for the pipeline's code cannot be written. {error.cause}",
+            "Let the caller create, patch and delete configmaps, as k8s/role does, or apply "
+            "`lw render`.",
         ) from None

@@ -60,7 +60,7 @@ def _decoded(content: bytes) -> str:
     try:
         return content.decode("utf-16" if is_wide else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise BadConfig(f"the input is not UTF-8, at byte {error.start}. Convert it.") from None
+        raise BadConfig(f"the input is not UTF-8, at byte {error.start}.", "Convert it.") from None
 
 
 def _json_values(text: str) -> list[Any] | None:
@@ -82,7 +82,8 @@ def _edited_part(part: str, first_line: int, edit: Edit) -> str:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         raise BadConfig(
             f"the input is not YAML, at line {first_line + (mark.line if mark else 0)}: "
-            f"{problem or 'its document holds a control character'}. Mend that."
+            f"{problem or 'its document holds a control character'}.",
+            "Mend that.",
         ) from None
     after = [edit(document) for document in before]
     if all(old is new for old, new in zip(before, after, strict=True)):

@@ -65,7 +65,7 @@ class Injector:
         elif path is not None and _is_meant_as_a_step(_at(resource, *path), label):
             _warn(f'{subject} is left as it is. To make it a step, label it {LABEL}: "true".')
         if label is not None and path is not None and not is_text(label):
-            raise BadConfig(f"{subject}, metadata.labels.{LABEL}: not text. Put it in quotes.")
+            raise BadConfig(f"{subject}, metadata.labels.{LABEL}: not text.", "Put it in quotes.")
         if label != "true":
             return resource
         if path is None:
@@ -78,8 +78,8 @@ class Injector:
             raise error.kind(f"{subject}, {'.'.join((*path, error.field))}: {error}") from None
         except (AttributeError, LookupError, TypeError):
             raise BadConfig(
-                f"{subject}, {'.'.join(path) or 'spec'}: a field is missing, or of the wrong type. "
-                "Find it with kubectl apply --dry-run=server."
+                f"{subject}, {'.'.join(path) or 'spec'}: a field is missing, or of the wrong type.",
+                "Find it with kubectl apply --dry-run=server.",
             ) from None
         # As the Component does, so that a second pass of either selects nothing.
         return _with(_with(resource, path, pod), ("metadata", "labels", LABEL), "done")

@@ -55,14 +55,16 @@ def run_plugin(context: Context) -> Credential:
         )
     except OSError as error:
         cure = plugin.get("installHint") or "Install it, or check KUBECONFIG."
-        raise BadConfig(f"{name} cannot be run: {error.strerror}. {cure}") from None
+        raise BadConfig(f"{name} cannot be run: {error.strerror}.", cure) from None
     if done.returncode:
-        raise BadConfig(f"{name} exited with {done.returncode}. Sign in, and try it with kubectl.")
+        raise BadConfig(
+            f"{name} exited with {done.returncode}.", "Sign in, and try it with kubectl."
+        )
     try:
         return _credential(json.loads(done.stdout)["status"])
     except (AttributeError, LookupError, TypeError, ValueError):
         raise BadConfig(
-            f"{name} gave neither a token, nor a certificate with its key. Try it with kubectl."
+            f"{name} gave neither a token, nor a certificate with its key.", "Try it with kubectl."
         ) from None
 
 

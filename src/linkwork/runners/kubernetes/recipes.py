@@ -90,7 +90,7 @@ def recipe_parts_of(pod_template: Resource) -> RecipeParts:
     try:
         exempt = _Exemptions(**json.loads(annotations.get(EXEMPTIONS_ANNOTATION) or "{}"))
     except (ValueError, TypeError):
-        raise BadConfig(f"a damaged {EXEMPTIONS_ANNOTATION}. Render it again.") from None
+        raise BadConfig(f"a damaged {EXEMPTIONS_ANNOTATION}.", "Render it again.") from None
     words = [*(main.get("command") or ()), *(main.get("args") or ())]
     return RecipeParts(
         command=[_unescaped(word) for word in (words[1:] if words[:1] == [WRAPPER] else words)],

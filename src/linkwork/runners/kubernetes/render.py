@@ -104,7 +104,8 @@ def template_of(
     except (AttributeError, LookupError, TypeError):
         raise BadConfig(
             f"the pod of work {quoted(definition.work)} lacks a name, or has a field of the wrong "
-            "type. Write it as the template of a Kubernetes Job."
+            "type.",
+            "Write it as the template of a Kubernetes Job.",
         ) from None
     return {"spec": _retrying(program.retries, definition.wiring) | {"template": pod_template}}
 
@@ -127,16 +128,19 @@ def _program_of(definition: Definition) -> Program:
 def _check_program(work: str, program: Program) -> None:
     if not program.image:
         raise BadConfig(
-            f"work {quoted(work)} has no image, which Kubernetes needs. "
-            "Set image in the work or under defaults, or run it with --local."
+            f"work {quoted(work)} has no image, which Kubernetes needs.",
+            "Set image in the work or under defaults, or run it with --local.",
         )
     if ours := [name for name in (*program.env, *program.secrets) if name.startswith("LW_")]:
         raise BadConfig(
             f"work {quoted(work)} sets {listing(ours)}, but names that start with LW_ are "
-            "Linkwork's settings and never reach a program. Choose another name."
+            "Linkwork's settings and never reach a program.",
+            "Choose another name.",
         )
     if twice := program.env.keys() & set(program.secrets):
-        raise BadConfig(f"work {quoted(work)} has {listing(twice)} in env and secrets. Keep one.")
+        raise BadConfig(
+            f"work {quoted(work)} has {listing(twice)} in env and secrets.", "Keep one."
+        )
 
 
 def _cronjob(work: str, job_template: Resource) -> Resource:
@@ -295,6 +299,6 @@ def _recipe_parts(pod_template: Resource) -> dict[str, object]:
 def _refuse_changes(work: str, before: dict[str, object], after: dict[str, object]) -> None:
     if changed := [part for part in before | after if before.get(part) != after.get(part)]:
         raise BadConfig(
-            f"the pod of work {quoted(work)} may not change {listing(changed)}. "
-            "Take that out of pod: the work's other keys decide it."
+            f"the pod of work {quoted(work)} may not change {listing(changed)}.",
+            "Take that out of pod: the work's other keys decide it.",
         )

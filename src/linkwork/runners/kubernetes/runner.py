@@ -91,7 +91,7 @@ class KubernetesRunner:
                 raise
             self._delete_own_complete_jobs()
             raise NoCapacity(
-                f"{refusal}. Finished Jobs count too, until they are deleted"
+                f"{refusal}.", "Finished Jobs count too, until they are deleted"
             ) from None
         if status:
             self._started.append(status.uid)

@@ -59,12 +59,12 @@ def _parse(job_template: Resource) -> Definition:
     pod_template = job_template["spec"]["template"]
     if not container_of(pod_template, PUBLISH):
         raise BadConfig(
-            'no sidecar. Label it linkwork/inject: "true", and use the Component or lw inject.'
+            "no sidecar.", 'Label it linkwork/inject: "true", and use the Component or lw inject.'
         )
     try:
         check_spelling(pod_template)
     except BadField as error:
-        raise BadConfig(f"{error.field}: {error}") from None
+        raise BadConfig(f"{error.field}: {error.cause}", error.remedy) from None
     annotations = annotations_of(pod_template)
     with Reader({name: annotations.get(key, "") for name, key in ANNOTATION_OF.items()}) as read:
         work = read.required("LW_WORK_NAME", parse_work)
@@ -78,7 +78,9 @@ def _recipe(pod_template: Resource, version: str, wiring: Wiring) -> Recipe | No
     if not rerun:
         return None
     if rerun != "changes":
-        raise BadConfig(f'linkwork/rerun: {quoted(rerun)}. Set it to "changes", or leave it out.')
+        raise BadConfig(
+            f"linkwork/rerun: {quoted(rerun)}.", 'Set it to "changes", or leave it out.'
+        )
     ingredients = recipe_parts_of(pod_template)
     ingredients = replace(ingredients, env={**ingredients.env, **wiring.env})
     return recipe_of(**vars(ingredients), version=version, wiring=wiring)

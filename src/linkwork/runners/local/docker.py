@@ -38,10 +38,10 @@ def _docker(problem: str, *arguments: str, cure: str) -> None:
         done = subprocess.run(["docker", *arguments], capture_output=True, errors="replace")
     except FileNotFoundError:
         raise BadConfig(
-            "there is no `docker` on PATH. Install it, or leave out --docker."
+            "there is no `docker` on PATH.", "Install it, or leave out --docker."
         ) from None
     if done.returncode:
-        raise BadConfig(f"{problem}: {printable(done.stderr.strip().rstrip('.'))}. {cure}")
+        raise BadConfig(f"{problem}: {printable(done.stderr.strip().rstrip('.'))}.", cure)
 
 
 def docker_command(

@@ -39,7 +39,7 @@ _THE_SAME_FOR_ALL = {"LANG": "C.UTF-8", "TZ": "UTC"}
 
 class ProgramFailed(Stopped):
     def __init__(self, ending: Ending, command: Sequence[str], scratch: Path, output: str) -> None:
-        message = ending.message_for_a_file(scratch)
+        message = f"{ending.outcome} {ending.remedy_for_a_file(scratch)}".rstrip()
         # A shell names the command that it could not start, in the output.
         if ending.is_failure_to_start and script_in(command) is None:
             message = f"{quoted(command[0])}: {message}"
@@ -48,7 +48,7 @@ class ProgramFailed(Stopped):
             message += f" {full_tmpdir()}"
         elif os.strerror(errno.ENOSPC) in output:
             message += f" If it was writing into out/ or $TMPDIR, then {full_tmpdir()}"
-        super().__init__(with_output(message, output), ending.code)
+        super().__init__(with_output(message, output), exit_code=ending.code)
         self.ending = ending
 
 

@@ -60,12 +60,12 @@ class LocalRunner:
             for name in program.secrets:
                 if name not in self._environ:
                     raise BadConfig(
-                        f"work {quoted(work)} needs the secret {name}. Export it first."
+                        f"work {quoted(work)} needs the secret {name}.", "Export it first."
                     )
             if self.uses_images and not program.image:
                 raise BadConfig(
-                    f"work {quoted(work)} has no `image`, which --docker needs. "
-                    "Give it one, or put one under `defaults`."
+                    f"work {quoted(work)} has no `image`, which --docker needs.",
+                    "Give it one, or put one under `defaults`.",
                 )
         images = {program.image for program in programs.values() if program.image}
         if self.uses_images and images - self._fetched:
@@ -187,7 +187,7 @@ def step_of(run: Run) -> StepSettings:
 
 def _program_of(definition: Definition) -> Program:
     if not isinstance(definition.body, Program):
-        raise BadConfig("templates run only as Jobs. Name a pipeline file with -f.")
+        raise BadConfig("templates run only as Jobs.", "Name a pipeline file with -f.")
     return definition.body
 
 

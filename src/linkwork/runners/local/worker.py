@@ -26,7 +26,6 @@ from linkwork.core.text import printable
 from linkwork.model.attempt import StepSettings
 from linkwork.runners.local.execution import Execution, ProgramFailed
 from linkwork.runners.local.task import News, Report, Task, WorkerSettings
-from linkwork.step.checkpoints import RESUMING
 from linkwork.step.in_process import perform_step
 from linkwork.step.supervision.ending import Reason
 from linkwork.stores.connect import connect
@@ -124,7 +123,8 @@ def main() -> None:
             runner.send(message)
 
     def pass_on(_logger: object, level: str, event: EventDict) -> NoReturn:
-        if level != "info" or event["event"].startswith(RESUMING):
+        # The submit tells of each step itself, but only the step knows that it has resumed.
+        if level != "info" or "checkpoint" in event:
             send((level, event["event"]))
         raise structlog.DropEvent
 

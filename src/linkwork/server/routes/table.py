@@ -31,7 +31,7 @@ class Table:
         """Without the column `state`: the page marks stale rows, and judges only those it shows."""
         names = self._columns.names[:-1]
         if sort not in names:
-            raise NotFound(f"there is no column {quoted(sort)}. There are: {listing(names)}.")
+            raise NotFound(f"there is no column {quoted(sort)}.", f"There are: {listing(names)}.")
         column = names.index(sort)
         rows = ([*map(_shortened, values[:-1])] for values in self._values(None, judges=False))
         choose = heapq.nlargest if is_descending else heapq.nsmallest

@@ -96,7 +96,7 @@ async def _in_time(read: Callable[[], T]) -> T:
     with anyio.move_on_after(_SECONDS_FOR_AN_ANSWER):
         return await anyio.to_thread.run_sync(read, abandon_on_cancel=True)
     raise Unavailable(
-        f"the store has not answered for {_SECONDS_FOR_AN_ANSWER} s. Try `lw doctor`."
+        f"the store has not answered for {_SECONDS_FOR_AN_ANSWER} s.", "Try `lw doctor`."
     )
 
 

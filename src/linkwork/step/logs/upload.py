@@ -119,7 +119,7 @@ class LogUploader:
             document = ledger.read(attempt.target)
             is_full = len(encode(document.fields)) > _FULLEST_DOCUMENT
             if is_full or len(encode(document.logs)) > _MOST_BYTES_FOR_LOGS:
-                raise BadData("the target's document has no room for it. Run `lw gc --delete`.")
+                raise BadData("the target's document has no room for it.", "Run `lw gc --delete`.")
         told = {"version": attempt.version, "started": attempt.started, "pod": self._pod}
         entry = entry_of(attempt, ledger.place, ledger.now()) | told | more
         # Field by field, so that a renewal that lands late cannot undo the ending.

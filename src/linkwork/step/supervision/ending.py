@@ -54,16 +54,16 @@ class Ending:
         return self.code == 0 and self.reason is Reason.EXITED
 
     @property
-    def message(self) -> str:
-        return f"{self.cause}, so nothing was published. {self._remedy()}"
+    def outcome(self) -> str:
+        return f"{self.cause}, so nothing was published."
 
     @property
     def is_failure_to_start(self) -> bool:
         """The program's own, or by the custom of shells that of a command in it."""
         return self.code in (126, 127)
 
-    def message_for_a_file(self, scratch: Path) -> str:
-        """The same for a work of a pipeline file, which has keys and no settings."""
+    def remedy_for_a_file(self, scratch: Path) -> str:
+        """In terms of a pipeline file's keys, where `remedy` names settings."""
         remedy = {
             Reason.EXITED: {
                 126: "A command could not be executed: check that it is executable.",
@@ -73,7 +73,7 @@ class Ending:
                 141: _BROKEN_PIPE,
             }.get(self.code, ""),
             Reason.TIMEOUT: "Raise its `timeout` if it needs longer.",
-        }.get(self.reason, self._remedy())
+        }.get(self.reason, self.remedy())
         if self.reason is Reason.NOT_STARTED and not self.is_too_long:
             remedy += " A program of its `code` is run as ./NAME."
         if self.is_failure_to_start and (script := script_with_crlf(scratch)):
@@ -87,7 +87,7 @@ class Ending:
             remedy = "Raise the `memory` in its `resources`." if self.memory_limit else ""
         elif (self.reason, self.code) == (Reason.EXITED, 137) and self.memory_limit:
             remedy += f" The `memory` in its `resources` is {size_text(self.memory_limit)}."
-        return f"{self.cause}, so nothing was published. {remedy}".rstrip()
+        return remedy
 
     @property
     def cause(self) -> str:
@@ -115,7 +115,7 @@ class Ending:
                 why = {126: "could not be executed", 127: "was not found"}
                 return f"the program {why.get(self.code, 'was not started')} (code {self.code})"
 
-    def _remedy(self) -> str:
+    def remedy(self) -> str:
         if self.is_out_of_memory:
             return "Give it more."
         if self.is_too_long:

@@ -114,15 +114,18 @@ class LocalDatabase:
                 yield connection
         except sqlite3.OperationalError as error:
             if error.sqlite_errorname.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
-                raise BadConfig(f"cannot write to {name}: {error}. Check LW_LOCAL.") from None
+                raise BadConfig(f"cannot write to {name}: {error}.", "Check LW_LOCAL.") from None
             if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):  # or over quota
                 raise Unavailable(
-                    f"cannot write to {name}: {error}. Free some space on its disk, as with "
-                    "`lw rm` and then `lw gc --grace 0 --delete`."
+                    f"cannot write to {name}: {error}.",
+                    "Free some space on its disk, as with `lw rm` and then `lw gc --grace 0 "
+                    "--delete`.",
                 ) from None
             raise Transient(f"{name} is unavailable: {error}") from None
         except sqlite3.DatabaseError as error:
-            raise BadData(f"{name} is damaged: {error}. Restore it, or check LW_LOCAL.") from None
+            raise BadData(
+                f"{name} is damaged: {error}.", "Restore it, or check LW_LOCAL."
+            ) from None
 
 
 def _now() -> datetime:
@@ -147,7 +150,7 @@ class LocalDocuments:
         directory = self._database.directory
         nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise BadConfig(f"{quoted(nearest)} is not a writable directory. Check LW_LOCAL.")
+            raise BadConfig(f"{quoted(nearest)} is not a writable directory.", "Check LW_LOCAL.")
 
     def read(self, target: str) -> Fields | None:
         found = self._database.query("SELECT document FROM targets WHERE id = ?", target)
@@ -173,7 +176,9 @@ class LocalDocuments:
                 return False
             data = encode(fields)
             if len(data) > DOCUMENT_BYTES:
-                raise BadData(f"the document of {quoted(target)} would pass 16 MiB. Remove works.")
+                raise BadData(
+                    f"the document of {quoted(target)} would pass 16 MiB.", "Remove works."
+                )
             connection.execute("UPDATE targets SET document = ? WHERE id = ?", (data, target))
             return True
 

@@ -25,7 +25,7 @@ class LocalObjects:
 
     def _path(self, key: str) -> Path:
         if "\0" in key or any(segment in ("", ".", "..") for segment in key.split("/")):
-            raise BadData(f"{quoted(key)} is not a valid object key. Mend the record naming it.")
+            raise BadData(f"{quoted(key)} is not a valid object key.", "Mend the record naming it.")
         return self._root / key
 
     def check_writable(self, prefix: str) -> None:
@@ -68,8 +68,9 @@ class LocalObjects:
             while length:
                 if not (is_same and (chunk := file.read(min(length, _CHUNK_BYTES)))):
                     raise BadData(
-                        f"the object {quoted(key)} is not what its result says: it was replaced "
-                        "or cut short. Run the work that made it again."
+                        f"the object {quoted(key)} is not what its result says: it was replaced or "
+                        "cut short.",
+                        "Run the work that made it again.",
                     )
                 length -= len(chunk)
                 yield chunk
@@ -143,6 +144,6 @@ def _explaining_deletion_by_gc() -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise Unavailable(
-            "an unfinished upload was deleted from the embedded store. "
-            "Give `lw gc` a longer --grace, and run the step again."
+            "an unfinished upload was deleted from the embedded store.",
+            "Give `lw gc` a longer --grace, and run the step again.",
         ) from None

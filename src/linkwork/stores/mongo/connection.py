@@ -94,8 +94,9 @@ class MongoConnection:
         except (errors.PyMongoError, ValueError, TypeError, UserWarning) as error:
             # The driver's own text quotes pieces of the URI, which may be the password.
             raise _lacking_package(error) or BadConfig(
-                "LW_MONGODB_URI is not a valid connection string. Check its port and options, "
-                "and percent-encode any : / ? # [ ] @ or % in the user and password."
+                "LW_MONGODB_URI is not a valid connection string.",
+                "Check its port and options, and percent-encode any : / ? # [ ] @ or % in the "
+                "user and password.",
             ) from None
         self.database = client.get_database(
             settings.database,
@@ -117,12 +118,12 @@ class MongoConnection:
             if isinstance(error, errors.ConfigurationError) and (lack := _lacking_package(error)):
                 raise lack from None
             if "wire version" in str(error):
-                raise BadConfig(f"{self.name} is too old. Linkwork needs MongoDB 5.0.") from None
+                raise BadConfig(f"{self.name} is too old.", "Linkwork needs MongoDB 5.0.") from None
             cause = re.split(r" \(configured timeouts|, Timeout: ", str(error))[0]
             if "CERTIFICATE_VERIFY_FAILED" in cause:
                 raise BadConfig(
-                    f"the certificate of {self.name} is not trusted ({cause}). "
-                    "Name its CA in SSL_CERT_FILE, or as tlsCAFile in LW_MONGODB_URI."
+                    f"the certificate of {self.name} is not trusted ({cause}).",
+                    "Name its CA in SSL_CERT_FILE, or as tlsCAFile in LW_MONGODB_URI.",
                 ) from None
             raise Transient(f"{self.name} is unavailable: {cause}") from None
 
@@ -132,30 +133,30 @@ class MongoConnection:
         is_atlas = error.code == _ANY_REFUSAL_OF_ATLAS
         if error.code in _WRONG_CREDENTIALS or (is_atlas and re.search(r"(?i)\bauth", cause)):
             return BadConfig(
-                f"{self.name} refused the credentials. "
-                "Check the user, password and authSource in LW_MONGODB_URI."
+                f"{self.name} refused the credentials.",
+                "Check the user, password and authSource in LW_MONGODB_URI.",
             )
         if error.code == NOT_PERMITTED or (is_atlas and "not allowed" in cause):
             return BadConfig(
-                f"{self.name} denied access ({cause}). Check the user in LW_MONGODB_URI, and "
-                "that its role allows find, insert, update, createIndex and listIndexes, and "
-                "listCollections on the database."
+                f"{self.name} denied access ({cause}).",
+                "Check the user in LW_MONGODB_URI, and that its role allows find, insert, update, "
+                "createIndex and listIndexes, and listCollections on the database.",
             )
         if is_atlas:
             return Unavailable(f"{self.name} refused: {cause.rstrip('.')}.")
         if error.code == _NO_RETRYABLE_WRITES:
             return BadConfig(
-                f"{self.name} refused: {cause}. Take retryWrites out of LW_MONGODB_URI."
+                f"{self.name} refused: {cause}.", "Take retryWrites out of LW_MONGODB_URI."
             )
         if error.code == _BAD_FIELD_NAME:
             return BadData(
-                f"{self.name} refused the name of a field: {cause}. "
-                "Keep . and $ out of the keys of the metadata."
+                f"{self.name} refused the name of a field: {cause}.",
+                "Keep . and $ out of the keys of the metadata.",
             )
         if error.code in _UNKNOWN_FEATURE:
-            return Unsupported(f"{self.name} refused: {cause}. Linkwork needs MongoDB 5.0.")
+            return Unsupported(f"{self.name} refused: {cause}.", "Linkwork needs MongoDB 5.0.")
         if error.code in _BAD_SETUP:
-            return BadConfig(f"{self.name} refused: {cause}. Check LW_MONGODB_COLLECTION.")
+            return BadConfig(f"{self.name} refused: {cause}.", "Check LW_MONGODB_COLLECTION.")
         if error.code in _BAD_DOCUMENT:
-            return BadData(f"{self.name} refused the document: {cause}. Mend the collection.")
+            return BadData(f"{self.name} refused the document: {cause}.", "Mend the collection.")
         return Transient(f"{self.name} failed: {cause}")

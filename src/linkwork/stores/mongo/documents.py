@@ -106,8 +106,8 @@ class MongoDocuments:
             if error.code not in _NOT_WITH_THIS_SHARD_KEY or "shard" not in str(error):
                 raise
             raise BadConfig(
-                f'{self.home} is sharded by a key that cannot keep "id" unique. '
-                'Shard it on {id: "hashed"}, or not at all.'
+                f'{self.home} is sharded by a key that cannot keep "id" unique.',
+                'Shard it on {id: "hashed"}, or not at all.',
             ) from None
         self._is_indexed = True
 
@@ -128,15 +128,16 @@ class MongoDocuments:
                     cure = "Make it unique with collMod, since a shard key may depend on it"
                 raise BadConfig(
                     f"the index {quoted(on_id[0]['name'])} on {self.home} does not make every "
-                    f'"id" unique. {cure}.'
+                    '"id" unique.',
+                    f"{cure}.",
                 )
         return self._is_indexed
 
     def _collated(self) -> BadConfig:
         return BadConfig(
             f'{self.home} or its index on "id" has a collation, under which ids such as s1 and S1 '
-            "can count as one. Copy its documents into a collection without one, and give that "
-            "its name."
+            "can count as one.",
+            "Copy its documents into a collection without one, and give that its name.",
         )
 
     def _refuse_duplicates(self) -> None:
@@ -151,8 +152,8 @@ class MongoDocuments:
     def _duplicate(self, target: object) -> BadData:
         which = "no id" if target is None else f"the id {quoted(target)}"
         return BadData(
-            f"{self.home} has more than one document with {which}. "
-            "Merge or remove the duplicates: each id must be unique."
+            f"{self.home} has more than one document with {which}.",
+            "Merge or remove the duplicates: each id must be unique.",
         )
 
     def read(self, target: str) -> Fields | None:

@@ -93,8 +93,9 @@ def _fetch_role(proxies: Proxies, timeout: float) -> Credentials:
     is_instance_barred = os.environ.get("AWS_EC2_METADATA_DISABLED", "").strip().lower() == "true"
     if is_instance_role and is_instance_barred:
         raise BadConfig(
-            "LW_S3_AUTH=iam found no role: there is no web identity or container "
-            "credential, and AWS_EC2_METADATA_DISABLED is true. Give the pod a role."
+            "LW_S3_AUTH=iam found no role: there is no web identity or container credential, and "
+            "AWS_EC2_METADATA_DISABLED is true.",
+            "Give the pod a role.",
         )
     # Only STS lies beyond a proxy. The other endpoints answer for whichever machine asks.
     client = _DiscreetClient(proxies if is_web_identity else None, timeout)
@@ -102,8 +103,9 @@ def _fetch_role(proxies: Proxies, timeout: float) -> Credentials:
         return IamAwsProvider(custom_endpoint=endpoint, http_client=client).retrieve()
     except (ValueError, KeyError, OSError, ParseError):
         raise BadConfig(
-            "LW_S3_AUTH=iam got no credentials: the token file cannot be read, or the reply "
-            "was not understood. Check the AWS_ variables that give the role."
+            "LW_S3_AUTH=iam got no credentials: the token file cannot be read, or the reply was "
+            "not understood.",
+            "Check the AWS_ variables that give the role.",
         ) from None
 
 
@@ -144,5 +146,6 @@ def _refusal(name: str, status: int, content: bytes) -> Exception:
     if status == 407:
         return login_refused(name)
     return BadConfig(
-        f"{name} refused the identity ({status}). Check AWS_ROLE_ARN and the role's trust policy."
+        f"{name} refused the identity ({status}).",
+        "Check AWS_ROLE_ARN and the role's trust policy.",
     )

@@ -200,7 +200,7 @@ class Endpoint:
             where = f"bucket {quoted(self._settings.bucket)} is in the region {quoted(region)}"
             if self._router.move_to(region):
                 return _Lesson(where)
-            return BadConfig(f"{where}. Check LW_S3_REGION.")
+            return BadConfig(f"{where}.", "Check LW_S3_REGION.")
         if refusal.code in EXPIRED and self._credentials.renew():
             return Transient(refusal.answer_of(name))
         error = refusal.meaning(name, self._settings, key, sent)

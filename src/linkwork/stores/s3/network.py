@@ -45,16 +45,18 @@ def breakage(error: BaseException, name: str, url: str, proxies: Proxies) -> Exc
     cause = root_cause(error)
     if isinstance(cause, ssl.SSLCertVerificationError):
         return BadConfig(
-            f"the certificate of {name} is not trusted ({cause.verify_message}). "
-            "Name its CA in SSL_CERT_FILE."
+            f"the certificate of {name} is not trusted ({cause.verify_message}).",
+            "Name its CA in SSL_CERT_FILE.",
         )
     if isinstance(cause, ssl.SSLError) and cause.reason in (
         "WRONG_VERSION_NUMBER",
         "RECORD_LAYER_FAILURE",
     ):
         if isinstance(error, urllib3.exceptions.ProxyError):
-            return BadConfig("the proxy of LW_S3_PROXY does not speak TLS. Start it with http://.")
-        return BadConfig(f"{name} does not speak TLS. Start LW_S3_ENDPOINT with http://.")
+            return BadConfig(
+                "the proxy of LW_S3_PROXY does not speak TLS.", "Start it with http://."
+            )
+        return BadConfig(f"{name} does not speak TLS.", "Start LW_S3_ENDPOINT with http://.")
     if wants_a_login(cause):
         return login_refused(name)
     reason = getattr(cause, "strerror", "") or cause
@@ -75,8 +77,8 @@ def wants_a_login(cause: BaseException) -> bool:
 
 def login_refused(name: str) -> BadConfig:
     return BadConfig(
-        f"the proxy before {name} answered 407. "
-        "Check the user and password in the URL that LW_S3_PROXY gives it."
+        f"the proxy before {name} answered 407.",
+        "Check the user and password in the URL that LW_S3_PROXY gives it.",
     )
 
 

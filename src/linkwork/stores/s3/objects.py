@@ -45,8 +45,8 @@ class S3Objects:
                 else "If the bucket demands encryption, set LW_S3_SSE or LW_S3_SSE_KMS_KEY."
             )
             raise BadConfig(
-                f"the credentials may not write to bucket {quoted(self.bucket)}. "
-                f"Allow s3:PutObject in their policy. {cure}"
+                f"the credentials may not write to bucket {quoted(self.bucket)}.",
+                f"Allow s3:PutObject in their policy. {cure}",
             ) from None
         except WrongEncryption:
             raise
@@ -66,7 +66,8 @@ class S3Objects:
             if held != body.sha256:
                 raise Occupied(
                     f"the credentials may not replace {quoted(key)} in bucket "
-                    f"{quoted(self.bucket)}. Run the step again."
+                    f"{quoted(self.bucket)}.",
+                    "Run the step again.",
                 ) from None
 
     def _digest_of(self, key: str) -> str | None:
@@ -115,13 +116,13 @@ class S3Objects:
             sent_span, _, total = response.headers.get("Content-Range", "").partition("/")
             if etag and response.headers.get("ETag", etag).strip('"') != etag.strip('"'):
                 raise BadData(  # the store has ignored If-Match
-                    f"the object {quoted(key)} is not what its result says: it was replaced. "
-                    "Run the work that made it again."
+                    f"the object {quoted(key)} is not what its result says: it was replaced.",
+                    "Run the work that made it again.",
                 )
             if total.isdigit() and int(total) < start + length:
                 raise BadData(
-                    f"the object {quoted(key)} is shorter than its result says. "
-                    "Run the work that made it again."
+                    f"the object {quoted(key)} is shorter than its result says.",
+                    "Run the work that made it again.",
                 )
             is_whole = start == 0 and response.headers.get("Content-Length") == str(length)
             if sent_span != f"bytes {span}" and not (response.status == 200 and is_whole):
@@ -185,8 +186,8 @@ class _S3Upload:
 
     def _dropped(self) -> Unavailable:
         return Unavailable(
-            f"{self._endpoint.name} dropped the unfinished upload of {quoted(self._key)}. "
-            "Check the bucket's expiry rule for uploads, and run the step again."
+            f"{self._endpoint.name} dropped the unfinished upload of {quoted(self._key)}.",
+            "Check the bucket's expiry rule for uploads, and run the step again.",
         )
 
     def abort(self) -> None:

@@ -80,44 +80,47 @@ class Refusal:
             return UnknownUpload(answer)
         if sent is not None and self._is_of_encryption:
             return WrongEncryption(
-                f"{answer} about the encryption of {bucket}. Check LW_S3_SSE and LW_S3_SSE_KMS_KEY."
+                f"{answer} about the encryption of {bucket}.",
+                "Check LW_S3_SSE and LW_S3_SSE_KMS_KEY.",
             )
         if code in _PASSING or status >= 500 or status in (200, 408, 429):
             return Transient(answer)
         if code == "NoSuchBucket" and settings.is_linked:
-            return BadData(f"{name} has no {bucket}. Check the link.")
+            return BadData(f"{name} has no {bucket}.", "Check the link.")
         if code == "NoSuchBucket":
-            return BadConfig(f"{name} has no {bucket}. Create it, or check LW_S3_BUCKET.")
+            return BadConfig(f"{name} has no {bucket}.", "Create it, or check LW_S3_BUCKET.")
         if code == "NoSuchKey":
             return MissingObject(f"{bucket} has no object {quoted(key)}")
         if status in (412, 416):
             return BadData(
                 f"the object {quoted(key)} is not what its result says: it was replaced or cut "
-                "short. Run the work that made it again."
+                "short.",
+                "Run the work that made it again.",
             )
         if _BAD_OBJECT.match(code):
-            return BadData(f"{answer} for {quoted(key)}. Rename the artifact or the target.")
+            return BadData(f"{answer} for {quoted(key)}.", "Rename the artifact or the target.")
         if status == 413:
             needed = -(-max(sent or 0, _PART_BYTES) // 2**20)
             return BadConfig(
                 f"{answer} to a request of {size_text(sent or 0)}: an ingress or proxy limits the "
-                f"size of a body. Raise that limit to at least {needed} MiB "
-                "(ingress-nginx: proxy-body-size; nginx: client_max_body_size)."
+                "size of a body.",
+                f"Raise that limit to at least {needed} MiB (ingress-nginx: proxy-body-size; "
+                "nginx: client_max_body_size).",
             )
         if status == 407:
             return login_refused(name)
         if code in _WRONG_KEYS:
             return BadConfig(
-                f"{answer}: the credentials are wrong or have expired. "
-                "Check LW_S3_ACCESS_KEY, LW_S3_SECRET_KEY and LW_S3_SESSION_TOKEN."
+                f"{answer}: the credentials are wrong or have expired.",
+                "Check LW_S3_ACCESS_KEY, LW_S3_SECRET_KEY and LW_S3_SESSION_TOKEN.",
             )
         if code == "AccessDenied":
-            return Denied(f"{answer} for {bucket}. Check the credentials' policy.")
+            return Denied(f"{answer} for {bucket}.", "Check the credentials' policy.")
         if code == "RequestTimeTooSkewed":
-            return BadConfig(f"{answer}. Set this machine's clock.")
+            return BadConfig(f"{answer}.", "Set this machine's clock.")
         if "Region" in code or code in (*_WRONG_REGION, _OPT_IN_REGION):
-            return BadConfig(f"{answer} for {bucket}. Check LW_S3_REGION and LW_S3_ENDPOINT.")
-        return BadConfig(f"{answer} for {bucket}. Check LW_S3_ENDPOINT and LW_S3_BUCKET.")
+            return BadConfig(f"{answer} for {bucket}.", "Check LW_S3_REGION and LW_S3_ENDPOINT.")
+        return BadConfig(f"{answer} for {bucket}.", "Check LW_S3_ENDPOINT and LW_S3_BUCKET.")
 
 
 def error_fields(content: bytes) -> dict[str, str]:
