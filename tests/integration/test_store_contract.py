@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from linkwork.core.errors import BadData, MissingObject, Transient
-from linkwork.stores.ports import ABSENT, Body, Change
+from linkwork.stores.change import ABSENT, Change
+from linkwork.stores.ports import Body
 
 
 def body(content, sent=None):

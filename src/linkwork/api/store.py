@@ -27,12 +27,12 @@ from linkwork.operations.engine import (
 from linkwork.operations.put import put_files
 from linkwork.operations.submit import Submit
 from linkwork.status.kept_logs import LogReader, require_attempt
-from linkwork.status.overview import Overview
-from linkwork.status.states import Status, statuses
+from linkwork.status.overview import Overview, statuses
+from linkwork.status.states import Status
 from linkwork.status.table import Columns, rows_of
 from linkwork.step.metadata import parse_metadata
 from linkwork.stores.encoding import plain
-from linkwork.stores.ports import NAMES, Change
+from linkwork.stores.ports import NAMES
 
 AnyPath = str | os.PathLike[str]
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # nothing that a store takes for a path
@@ -201,7 +201,7 @@ class Store:
         """Sets a field of your own in the target's document. None removes it."""
         target, name = checked("target", target, parse_target), checked("field", name, parse_field)
         with self._session.call():
-            self._ledger.note(target, setting_field(target, name, value))
+            self._ledger.set_field(target, name, _storable(name, value))
 
     def field(self, target: str, name: str) -> Any:
         """Its value, or None."""
@@ -238,12 +238,10 @@ def parse_field(name: str) -> str:
     return name
 
 
-def setting_field(target: str, name: str, value: object) -> Change:
-    """None removes the field, and creates no document for that."""
-    if value is None:
-        return Change({"id": target}, unset=[name])
+def _storable(name: str, value: object) -> object:
+    """The value of a field, held to the same limits as metadata."""
     try:
         text = json.dumps({name: value})
     except (TypeError, ValueError, RecursionError) as error:
         raise BadData(f"the field {quoted(name)} must be what JSON can hold: {error}.") from None
-    return Change({}, parse_metadata(text.encode(), name))
+    return parse_metadata(text.encode(), name)[name]

@@ -8,6 +8,7 @@ from functools import cached_property
 from linkwork.artifacts.manifest import Entry
 from linkwork.artifacts.selection import match_items, with_contents
 from linkwork.core.errors import BadData, MissingObject, NotFound
+from linkwork.core.names import whole_work
 from linkwork.core.text import listing, quoted
 from linkwork.model.attempt import Shard
 
@@ -22,7 +23,7 @@ class Owner:
     bucket: str | None  # None: a plain record
 
     def __str__(self) -> str:
-        work = f"work {quoted(self.work.rpartition('-')[0] if self.shard else self.work)}"
+        work = f"work {quoted(whole_work(self.work) if self.shard else self.work)}"
         shard = f"shard {self.shard.index} of " if self.shard else ""
         return f"{shard}{work} on target {quoted(self.target)}"
 

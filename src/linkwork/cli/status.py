@@ -18,11 +18,13 @@ from linkwork.cli.common.connect import open_for_judging
 from linkwork.cli.common.tables import age, table
 from linkwork.core.errors import BadConfig, Signalled
 from linkwork.core.log import logger
+from linkwork.core.names import split_record_name
 from linkwork.core.text import counted, duration_text, listing, printable, size_text, with_output
 from linkwork.model.record import Fields
 from linkwork.operations.engine import RunnerChoice, load_expectations, pipeline_file_here
 from linkwork.resolve.definition_changes import label_of
-from linkwork.status.overview import Expectations, Overview, TargetStatus, WorkStatus
+from linkwork.status.overview import Expectations, Overview, TargetStatus
+from linkwork.status.states import WorkStatus
 from linkwork.status.table import HOW_TO_CHECK_RECIPES, is_recipe_unchecked
 
 PAGE_ROWS = 50
@@ -88,7 +90,7 @@ def show_target(target: str, form: str, choice: RunnerChoice, *, watch: bool) ->
         unchecked = [
             each.name
             for each in status.works
-            if each.work and not (each.problem or each.stale)
+            if each.work and each.state == "current"
             if is_recipe_unchecked(each.work, expectations)
         ]
         note = f"recipe of {listing(unchecked)} was not checked. {HOW_TO_CHECK_RECIPES}"
@@ -174,15 +176,10 @@ def _as_table(status: TargetStatus, unchecked: Sequence[str]) -> str:
 
 
 def _work_row(status: WorkStatus, *, is_unchecked: bool) -> Sequence[str]:
-    work = status.work
+    work, state = status.work, status.state + (f": {status.reason}" if status.reason else "")
     if work is None:
-        return status.name, "-", "-", "-", f"unreadable: {status.problem}"
-    state = "current"
-    if status.problem:
-        state = f"incomplete: {status.problem}"
-    elif status.stale:
-        state = f"stale: {status.stale}"
-    else:
+        return status.name, "-", "-", "-", state
+    if status.state == "current":
         state += " (recipe not checked)" if is_unchecked else ""
         state += ", pinned" if work.is_pinned else ""
         state += f", in {counted(work.shard_count, 'shard')}" if work.shard_count else ""
@@ -224,10 +221,11 @@ def _attempt_row(row: Fields) -> Sequence[str]:
 def _ends_of_logs(status: TargetStatus, overview: Overview) -> Iterator[str]:
     for row in status.failures[-_LOGS_SHOWN:]:
         if end := overview.end_of_log(status.document, row["attempt"]):
-            work, shard = re.findall(r"(.*?)(?:-([0-9]+))?\Z", row["work"])[0]
+            work, shard = split_record_name(row["work"])
             target = status.document.target
-            options = [*(["--shard", shard] if shard else []), *(["--"] * target.startswith("-"))]
-            command = join(["lw", "logs", *options, target, work])
+            flags = [] if shard is None else ["--shard", str(shard)]
+            flags += ["--"] if target.startswith("-") else []
+            command = join(["lw", "logs", *flags, target, work])
             heading = f"The end of the log of {row['work']} (all of it: {command}):"
             yield with_output(heading, end.decode(errors="replace"))
 
@@ -237,7 +235,7 @@ def _as_mermaid(status: TargetStatus) -> str:
     for each in status.works:
         name = printable(each.name)
         version = f" v{printable(each.work.newest.version or '?')}" if each.work else ""
-        labels[name] = name + version + (" (stale)" if each.stale else "")
+        labels[name] = name + version + (" (stale)" if each.verdict else "")
         inputs = each.work.inputs if each.work else []
         edges += [(label_of(read, status.document.target), name) for read in inputs]
     for source, _ in edges:

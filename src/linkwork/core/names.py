@@ -9,7 +9,7 @@ from functools import lru_cache
 
 NAME_BYTES = 255
 _WORK = re.compile(r"[0-9a-zA-Z][0-9a-zA-Z_-]{0,199}")
-_SHARD_SUFFIX = re.compile(r"-[0-9]+\Z")
+_SHARD_NAME = re.compile(r"(?s)(.*)-([0-9]{1,200})")
 _VERSION = re.compile(r"[0-9a-zA-Z_.+-]+")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 Key = tuple[str, str]  # a target and a work
@@ -41,10 +41,25 @@ def parse_work(text: str) -> str:
         raise ValueError(
             "must be 1 to 200 letters (a-z, A-Z), digits, - and _, and start with a letter or digit"
         )
-    if suffix := _SHARD_SUFFIX.search(text):
-        instead = f"{text[: suffix.start()]}_{suffix[0][1:]}"
+    if found := _SHARD_NAME.fullmatch(text):
+        instead = f"{found[1]}_{found[2]}"
         raise ValueError(f"must not end in - and digits, which marks a shard: try {instead}")
     return text
+
+
+def record_name(work: str, index: int | None) -> str:
+    """Shard 3 of the work `align` is recorded as `align-3`, and a work without shards as itself."""
+    return work if index is None else f"{work}-{index}"
+
+
+def split_record_name(name: str) -> tuple[str, int | None]:
+    """The reverse of `record_name`."""
+    found = _SHARD_NAME.fullmatch(name)
+    return (found[1], int(found[2])) if found else (name, None)
+
+
+def whole_work(name: str) -> str:
+    return split_record_name(name)[0]
 
 
 def parse_version(text: str) -> str:

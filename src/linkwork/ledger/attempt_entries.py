@@ -1,6 +1,5 @@
 """`_lw.logs` and `_lw.checkpoints`: what attempts store beside their results, and for how long."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+from linkwork.core.names import whole_work
 from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import Document
@@ -33,7 +33,7 @@ class AttemptEntry:
 
     @property
     def work(self) -> str:
-        return re.sub(r"-[0-9]+\Z", "", self.name)
+        return whole_work(self.name)
 
     @property
     def started(self) -> datetime:
@@ -88,7 +88,7 @@ class LaterSuccesses:
         self._starts: dict[str, dict[str | None, datetime]] = {}
 
     def have_overtaken(self, name: str, started: datetime) -> bool:
-        work = re.sub(r"-[0-9]+\Z", "", name)
+        work = whole_work(name)
         if work not in self._starts:
             self._starts[work] = self._starts_of(work)
         starts = (self._starts[work].get(key) for key in (name, None))

@@ -5,13 +5,14 @@ from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
+from linkwork.core.names import record_name
 from linkwork.ledger.retirement import Retirer, unchanged
 from linkwork.ledger.shard_sets import ShardSet, agrees, member_path, set_id, staging_of
 from linkwork.model.document import ALL_WORKS, Document
 from linkwork.model.draft import Draft, Place
 from linkwork.model.record import FORMAT, Record, Result
 from linkwork.model.work import Work
-from linkwork.stores.ports import ABSENT, Change
+from linkwork.stores.change import ABSENT, Change
 
 
 class Outcome(Enum):
@@ -148,7 +149,7 @@ class CommitCheck:
             change = unchanged(self.document, names, "pinned")
         else:  # of two sets that find nothing there, only one may begin in `works`
             count = self.attempt.shard.count if self.attempt.shard else 1
-            names = [self.work, *(f"{self.work}-{index}" for index in range(count))]
+            names = [self.work, *(record_name(self.work, index) for index in range(count))]
             change = Change({})
         return change | unchanged(self.document, names) | Change(expect)
 

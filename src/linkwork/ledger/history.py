@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from linkwork.core.errors import BadData, NotFound
-from linkwork.core.names import joint_hash
+from linkwork.core.names import joint_hash, record_name
 from linkwork.core.text import listing, quoted
 from linkwork.model.attempt import Shard
 from linkwork.model.document import Document
@@ -137,7 +137,7 @@ def _history_entry(target: str, id: str, entries: _Entries) -> HistoryEntry:
     results = []
     for index in range(count or 1):
         shard = Shard(index, count) if count else None
-        own_name = f"{name}-{shard.index}" if shard else name
+        own_name = record_name(name, shard.index if shard else None)
         entry = entries[attempts[own_name]]
         stored = Stored(
             attempt=attempts[own_name],

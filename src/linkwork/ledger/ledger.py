@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from linkwork.core.errors import BadData, NotFound, Transient, Unavailable
 from linkwork.core.log import logger
-from linkwork.core.names import wildcard
+from linkwork.core.names import record_name, wildcard
 from linkwork.core.text import listing, quoted
 from linkwork.ledger.commit import CommitCheck, Outcome
 from linkwork.ledger.deployment import DEPLOYMENT_PATH
@@ -26,8 +26,9 @@ from linkwork.model.document import ALL_WORKS, Document, Provenance, lenient_doc
 from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Fields, Input, Result, refuse_newer_format
 from linkwork.model.work import Work
+from linkwork.stores.change import ABSENT, Change
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import ABSENT, NAMES, WHOLE, Change, View
+from linkwork.stores.ports import NAMES, WHOLE, View
 
 T = TypeVar("T")
 PAGE_SIZE = 100
@@ -110,7 +111,7 @@ class Ledger:
         shard: Shard | None = None,
         run: RunTag | None = None,
     ) -> Attempt:
-        name = f"{work}-{shard.index}" if shard else work
+        name = record_name(work, shard.index if shard else None)
         return Attempt(target, name, version, secrets.token_hex(16), self.now(), shard, run)
 
     def check_writable(self) -> None:
@@ -153,7 +154,7 @@ class Ledger:
         )
         if not check.document.deployment and (here := self._documents.deployment()):
             opening |= Change({DEPLOYMENT_PATH: ABSENT}, {DEPLOYMENT_PATH: here})
-        self._update(attempt.target, check.unchanged | opening)
+        self._update_or_conflict(attempt.target, check.unchanged | opening)
         return ticket
 
     def commit(self, ticket: Ticket, manifest_sha256: str, digest: str | None = None) -> Outcome:
@@ -177,7 +178,7 @@ class Ledger:
             self._abandon(check, ticket)
             return outcome
         record = ticket.draft.record(self.place, manifest_sha256, digest, check.now)
-        self._update(attempt.target, check.commit(record))
+        self._update_or_conflict(attempt.target, check.commit(record))
         return Outcome.STAGED if check.must_stage else Outcome.COMMITTED
 
     def _abandon(self, check: CommitCheck, ticket: Ticket) -> None:
@@ -187,7 +188,7 @@ class Ledger:
         if check.token in (ticket.token, ABSENT) and not is_history:
             entry = {f"_lw.retired.{attempt.id}": entry_of(attempt, self.place, check.now)}
             retirement = Change({}, entry, [f"_lw.pending.{attempt.id}"])
-            self._update(attempt.target, check.unchanged | retirement)
+            self._update_or_conflict(attempt.target, check.unchanged | retirement)
 
     def _switch(self, draft: Draft) -> Outcome:
         """Makes the draft's set the result, if it is complete.
@@ -196,7 +197,7 @@ class Ledger:
         """
         check = self._check(draft)
         while change := check.switch():
-            self._update(draft.attempt.target, change)
+            self._update_or_conflict(draft.attempt.target, change)
             check = self._check(draft)
         return check.outcome or Outcome.STAGED
 
@@ -221,7 +222,7 @@ class Ledger:
                 # The time of the removal ends its checkpoints, and frees its failures' logs.
                 change |= Change({}, {f"_lw.removed.{work}.since": now})
         if change.set or change.unset:
-            self._update(seen.target, change)
+            self._update_or_conflict(seen.target, change)
 
     def pin(self, work: Work, *, is_pinned: bool) -> None:
         """Pins the result that the caller saw, or lets it go."""
@@ -234,7 +235,7 @@ class Ledger:
         expect = {f"works.{r.work}.{proof}": r.record.get(proof, ABSENT) for r in work.results}
         pins = dict.fromkeys(paths, True)
         change = Change(expect, pins) if is_pinned else Change(expect, unset=paths)
-        if not self._retry(partial(self._documents.update, target, change)):
+        if not self.update(target, change):
             raise _overtaken(work.name, "pinned" if is_pinned else "changed")
 
     def note_sheet(self, work: Work, sheet: str | None) -> None:
@@ -243,17 +244,25 @@ class Ledger:
         if result.stored and not result.shard:
             expect = {f"works.{work.name}.attempt": result.attempt}
             change = Change(expect, {path: sheet}) if sheet else Change(expect, unset=[path])
-            self._retry(partial(self._documents.update, result.target, change))
+            self.update(result.target, change)
 
-    def note(self, target: str, change: Change) -> bool:
-        """A change to what `_lw` says beside results. It may be the document's first."""
+    def set_field(self, target: str, name: str, value: object) -> None:
+        """Sets a field of the user's own. None removes it."""
+        if value is None:
+            self.update(target, Change({}, unset=[name]))
+        else:
+            self.upsert(target, Change({}, {name: value}))
 
-        def update() -> bool:
-            if not change.expect:
-                self._documents.ensure(target, _NEW_DOCUMENT)
-            return self._documents.update(target, change)
+    # For the other modules of this package
 
-        return self._retry(update)
+    def update(self, target: str, change: Change) -> bool:
+        """False if the document is missing, or is not as the change expects."""
+        return self._retry(partial(self._documents.update, target, change))
+
+    def upsert(self, target: str, change: Change) -> None:
+        """An unconditional change, which creates the document if it is missing."""
+        self._retry(partial(self._documents.ensure, target, _NEW_DOCUMENT))
+        self.update(target, change)
 
     def _check(self, draft: Draft) -> CommitCheck:
         document = self._read(draft.attempt.target)
@@ -262,7 +271,7 @@ class Ledger:
     def _read(self, target: str) -> Document:
         return Document(target, self._documents.read(target))
 
-    def _update(self, target: str, change: Change) -> None:
+    def _update_or_conflict(self, target: str, change: Change) -> None:
         applied = self._documents.update(target, change)
         logger().debug(
             f"{'updated' if applied else 'met a conflict on'} target {quoted(target)}: "

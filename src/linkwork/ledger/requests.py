@@ -8,7 +8,8 @@ from linkwork.core.log import logger
 from linkwork.core.names import Key
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.record import Fields
-from linkwork.stores.ports import BOOKKEEPING, Change
+from linkwork.stores.change import Change
+from linkwork.stores.ports import BOOKKEEPING
 
 _HONOURED_FOR = timedelta(days=7)
 
@@ -21,14 +22,14 @@ class OpenRequests:
 
     def add(self, target: str, work: str) -> None:
         try:
-            self._ledger.note(target, Change({}, {self._path(work): self._ledger.now()}))
+            self._ledger.upsert(target, Change({}, {self._path(work): self._ledger.now()}))
         except Failure as failure:  # a service may be allowed only to read
             logger().warning(f"a restart would not carry this request on: {failure}")
 
     def remove(self, target: str, work: str) -> None:
         try:
             if work in self._entries(self._ledger.read(target).fields):
-                self._ledger.note(target, Change({}, unset=[self._path(work)]))
+                self._ledger.update(target, Change({}, unset=[self._path(work)]))
         except Failure as failure:
             logger().warning(f"a restart may take up a request that has ended: {failure}")
 

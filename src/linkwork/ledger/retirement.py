@@ -1,10 +1,10 @@
 """The changes that take results out of a document, and leave their objects to gc."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from linkwork.core.names import split_record_name
 from linkwork.ledger.history import history_fields, unfinished_entry
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import Attempt
@@ -12,7 +12,7 @@ from linkwork.model.document import Document
 from linkwork.model.draft import Place
 from linkwork.model.record import Fields, Record, Result, may_be_source
 from linkwork.model.work import Work
-from linkwork.stores.ports import ABSENT, Change
+from linkwork.stores.change import ABSENT, Change
 
 
 def entry_of(attempt: Attempt, place: Place, now: datetime) -> Fields:
@@ -36,7 +36,7 @@ def is_kept_as_a_source(entry: Record) -> bool:
     if "source" in entry:
         return entry["source"] is True
     record = entry.get("record")
-    is_shard = bool(re.search(r"-[0-9]+\Z", str(entry.get("work"))))
+    is_shard = split_record_name(str(entry.get("work")))[1] is not None
     return may_be_source(record) if isinstance(record, Mapping) else not is_shard
 
 

@@ -10,12 +10,12 @@ from datetime import datetime
 from functools import cached_property
 
 from linkwork.core.errors import BadData
-from linkwork.core.names import prefix_of, short_hash
+from linkwork.core.names import prefix_of, record_name, short_hash
 from linkwork.core.text import quoted
 from linkwork.model.document import Document
 from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Fields, Input, Record, Result, field, parse_result, whole_number
-from linkwork.stores.ports import ABSENT, Change
+from linkwork.stores.change import ABSENT, Change
 
 _SHARED = (
     *("version", "status", "error", "format", "bucket", "home"),
@@ -111,7 +111,7 @@ class ShardSet:
     def member(self, index: int) -> Result | None:
         if (own := self.fields["shards"].get(str(index))) is None:
             return None
-        name = f"{self.work}-{index}"
+        name = record_name(self.work, index)
         derived = {
             "name": name,
             "prefix": prefix_of(self.target, name, own.get("attempt")),

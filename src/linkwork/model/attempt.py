@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from linkwork.core.names import prefix_of, short_hash
+from linkwork.core.names import prefix_of, short_hash, whole_work
 from linkwork.model.wiring import Dependency, Recipe, Wiring
 
 
@@ -66,7 +66,7 @@ class Attempt:
 
     @property
     def whole_work(self) -> str:
-        return self.work.rpartition("-")[0] if self.shard else self.work
+        return whole_work(self.work) if self.shard else self.work
 
     @property
     def recipe(self) -> Recipe | None:

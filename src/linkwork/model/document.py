@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from linkwork.core.errors import BadData, NotFound, NotReady
+from linkwork.core.names import whole_work
 from linkwork.core.text import listing, quoted
 from linkwork.model.record import (
     Input,
@@ -106,7 +107,7 @@ class Document:
         names: dict[str, list[str]] = {}
         for name, record in self.records.items():
             is_shard = isinstance(record, dict) and "format" in record and "shard" in record
-            work = name.rpartition("-")[0] if is_shard else ""
+            work = whole_work(name) if is_shard else ""
             names.setdefault(work or name, []).append(name)
         return names
 

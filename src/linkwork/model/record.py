@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from linkwork.core.errors import BadData
+from linkwork.core.names import record_name, whole_work
 from linkwork.core.text import quoted
 from linkwork.model.attempt import Shard
 from linkwork.model.wiring import Recipe, Variables
@@ -210,7 +211,7 @@ def input_fields(read: Input) -> dict[str, Any]:
 
 def _parse_shard(name: str, fields: object) -> Shard:
     shard = Shard(whole_number(fields, "index"), whole_number(fields, "count"))
-    if not (0 <= shard.index < shard.count and name.endswith(f"-{shard.index}")):
+    if not (0 <= shard.index < shard.count and name == record_name(whole_work(name), shard.index)):
         raise TypeError('"shard" does not fit its name')
     return shard
 

@@ -68,7 +68,8 @@ class Planner:
     def _require(self, target: str, name: str) -> Visit[Work]:
         """The work if it is current. Otherwise it becomes a need."""
         work = self._currency.document(target).work(name)
-        reason = self._currency.why_out_of_date(target, name)
+        verdict = self._currency.why_out_of_date(target, name)
+        reason = verdict.reason if verdict else None
         self._log.debug(f"{quoted(name)} on {quoted(target)}: {reason or 'it is current'}")
         if reason is None:
             return work
@@ -161,9 +162,8 @@ class Planner:
         """Each of them if it is current. A removed one is made again only once it is needed."""
         verdict = self._currency.verdict_on(target, definition.work)
         dependencies = definition.wiring.dependencies
-        spared = [
-            d for d in dependencies if verdict and verdict.may_pass and self._is_spared(target, d)
-        ]
+        may_stay = verdict is not None and verdict.kind == "upstream"
+        spared = [each for each in dependencies if may_stay and self._is_spared(target, each)]
         inputs: list[Work | None] = []
         for needed in (*(each for each in dependencies if each not in spared), *spared):
             home = needed.target or target

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from linkwork.core.errors import BadData
 from linkwork.core.text import counted, printable
@@ -19,16 +20,39 @@ from linkwork.resolve.gathers import MemberIds, Survey
 from linkwork.resolve.walk import MemoizedWalk, Visit
 
 Surveys = dict[tuple[str, str], Survey]  # by work and pattern
-_MISSING = "it has no result"
 _RECORDS_KEPT_IN_A_SCAN = 12_000  # more than the shards of one work
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Why a work is out of date."""
+    """Why a work is not current. Code goes by the kind, and the reason is for people.
 
-    reason: str
-    may_pass: bool = False  # if its stale inputs come out the same when they are made again
+    missing     it has no result
+    incomplete  its result lacks shards, or did not succeed
+    definition  its definition asks for another result
+    inputs      what it read has been replaced, or surely will be
+    upstream    what it read is stale, but may come out the same when it is made again
+    requested   nothing is wrong with it, but it is being forced or replaced
+    unknown     the members of its gather have yet to be looked at
+    """
+
+    kind: Literal[
+        "missing", "incomplete", "definition", "inputs", "upstream", "requested", "unknown"
+    ]
+    summary: str
+    detail: str = ""
+
+    @property
+    def reason(self) -> str:
+        return f"{self.summary} ({self.detail})" if self.detail else self.summary
+
+
+_MISSING = Verdict("missing", "it has no result")
+
+
+def _stale_input(summary: str, detail: str = "", *, goes_by_digest: bool) -> Verdict:
+    """Only a reader that goes by digests can tell that an input came out the same."""
+    return Verdict("upstream" if goes_by_digest else "inputs", summary, detail)
 
 
 class Snapshots:
@@ -118,14 +142,14 @@ class Currency:
                 survey.lacking[target] = "is damaged"
         return survey
 
-    def why_out_of_date(self, target: str, name: str) -> str | None:
+    def why_out_of_date(self, target: str, name: str) -> Verdict | None:
+        """None if the work is current."""
         work = self.document(target).work(name)
         if work is None:
             return _MISSING
         if work.incomplete_reason and self._expected(name):
-            return f"it {work.incomplete_reason}"
-        verdict = self.verdict_on(target, name)
-        return verdict.reason if verdict else None
+            return Verdict("incomplete", f"it {work.incomplete_reason}")
+        return self.verdict_on(target, name)
 
     def _expected(self, name: str) -> Expectation | None:
         return self._expectations.get(name) if self._expectations else None
@@ -144,32 +168,34 @@ class Currency:
     def _judge(self, target: str, name: str) -> Visit[Verdict]:
         (work, made), expected = self._made(target, name), self._expected(name)
         if made is None:
-            return Verdict(_MISSING)
+            return _MISSING
         if work and work.is_pinned:
             return None
         if expected and (reason := difference_from_definition(made, work, expected)):
-            return Verdict(reason)
+            return Verdict("definition", reason)
         gathered = [read for read in made.inputs if read.members]
         single = [read for read in made.inputs if not read.members]
         for read in single:
             if reason := self._difference(read, work, target):
-                return Verdict(reason)
+                return Verdict("inputs", reason)
         for read in gathered:
             if verdict := self._other_members(read, target, has_recipe=bool(made.recipe)):
                 return verdict
         if expected and work and (reason := self._rerun_reason(work)):
-            return Verdict(reason)
+            return Verdict("requested", reason)
         for read in single:
             present, provenance = self._made(read.target, read.work)
             is_judged = provenance and not self._is_source(read.work)
             if is_judged and (theirs := (yield read.target, read.work)):
                 # A removed work has no row of its own in which to say why.
-                why = "" if present else f" (removed, and {theirs.reason.partition(' (')[0]})"
-                return Verdict(f"{label_of(read, target)} is stale{why}", read.digest is not None)
+                detail = "" if present else f"removed, and {theirs.summary}"
+                summary = f"{label_of(read, target)} is stale"
+                return _stale_input(summary, detail, goes_by_digest=read.digest is not None)
         for read in gathered:
             for member in self._survey_of(read).stale:
                 if member != target:
-                    return Verdict(printable(f"{read.work}@{member} is stale"), bool(made.recipe))
+                    summary = printable(f"{read.work}@{member} is stale")
+                    return _stale_input(summary, goes_by_digest=bool(made.recipe))
         return None
 
     def _survey_of(self, read: Input) -> Survey:
@@ -179,13 +205,14 @@ class Currency:
         survey = self._survey_of(read)
         for member, lack in survey.lacking.items():
             if member != target:
-                return Verdict(printable(f"{read.work}@{member} {lack}"), has_recipe)
+                summary = printable(f"{read.work}@{member} {lack}")
+                return _stale_input(summary, goes_by_digest=has_recipe)
         present = survey.as_input_of(target, has_recipe=has_recipe)
         label = printable(f"{read.work}@{read.target}")
         if present.members != read.members:
             members = counted(present.members or 0, "member")
-            return Verdict(f"{label} has {members}, not {read.members:,}")
-        return None if present == read else Verdict(f"a member of {label} was replaced")
+            return Verdict("inputs", f"{label} has {members}, not {read.members:,}")
+        return None if present == read else Verdict("inputs", f"a member of {label} was replaced")
 
     def _difference(self, read: Input, reader: Work | None, target: str) -> str | None:
         label = label_of(read, target)

@@ -4,29 +4,29 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from linkwork.core.names import whole_work
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.document import Document
 from linkwork.model.record import Fields
 from linkwork.model.work import Work
 from linkwork.pipeline.board import ObservedRun
 from linkwork.pipeline.runner import RunStatus
-from linkwork.resolve.currency import Currency
+from linkwork.resolve.currency import Currency, Verdict
 from linkwork.server.activity import Activity, WorkActivity
 from linkwork.server.background import NonBlockingCurrency, SharedSurveys, StillSurveying
 from linkwork.server.driver import Driver
 from linkwork.server.pipeline_source import LoadedPipeline
-from linkwork.status.overview import Overview, TargetStatus, WorkStatus, with_logged, work_status
-from linkwork.status.states import State, statuses, whole_work
+from linkwork.status.overview import Overview, TargetStatus, statuses, with_logged
+from linkwork.status.states import State, WorkStatus, work_status
 from linkwork.stores.connect import Stores
 
-_Shown = State | Literal["queued", "cancelled", "broken", "unknown"]
-_SURVEYING = "the targets that it gathers are still being looked at"
+_SURVEYING = Verdict("unknown", "the targets that it gathers are still being looked at")
 
 
 class Cell(NamedTuple):
-    state: _Shown
+    state: State
     reason: str | None = None  # a failure's has the end of the program's output below it
 
     def as_json(self) -> Fields:
@@ -60,7 +60,7 @@ class StateView:
         return self.judge(document, self.overview.latest_attempts([target]))
 
     def is_stale(self, target: str, work: str) -> bool:
-        return bool(self._recorded(self.currency.document(target), work).stale)
+        return bool(self._recorded(self.currency.document(target), work).verdict)
 
     def judge(self, document: Document, journal: Sequence[Fields]) -> TargetStates:
         self.currency.documents.add(document)
@@ -74,10 +74,6 @@ class StateView:
         cells = {}
         for name, each in stored.items():
             cell, record = Cell(each.state, each.reason), recorded.get(name)
-            if record and record.work is None and cell.state == "incomplete":
-                cell = Cell("broken", record.problem)
-            elif cell.reason == _SURVEYING:
-                cell = Cell("unknown", _SURVEYING)
             if name in live:
                 cell = self._with_activity(
                     cell, live[name], status, record.work if record else None

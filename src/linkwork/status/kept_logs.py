@@ -6,7 +6,6 @@ Each object starts with a line that holds the number of its segment.
 Where a step may not overwrite either, as on GCS, each later copy of `<key>` is `<key>.<serial>`.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,6 +14,7 @@ from itertools import chain
 from typing import Literal
 
 from linkwork.core.errors import BadData, MissingObject, NotFound
+from linkwork.core.names import record_name, split_record_name
 from linkwork.core.text import listing, quoted, size_text
 from linkwork.ledger.attempt_entries import (
     LOG_FOLDER,
@@ -53,8 +53,7 @@ class LoggedAttempt:
 
     @property
     def shard(self) -> int | None:
-        number = re.search(r"-([0-9]+)\Z", self.name)
-        return int(number[1]) if number else None
+        return split_record_name(self.name)[1]
 
     @property
     def has_failed(self) -> bool:
@@ -85,7 +84,7 @@ def latest_attempt(
         shard = first_failed_shard(document, work, now)
     last = {each.name: each for each in _attempts_of(document, work)}
     if shard is not None:
-        return last.get(f"{work}-{shard}")
+        return last.get(record_name(work, shard))
     successes = LaterSuccesses(document, now)
     return max(last.values(), key=lambda a: (_is_open(a, successes), a.started), default=None)
 
@@ -134,7 +133,7 @@ def named_attempt(document: Document, work: str, shard: int | None, id: str) -> 
             f"There are: {listing(key[:SHOWN_DIGITS] for key in found or known)}.",
         )
     for each in known[found[0]]:
-        if shard is None or each.name == f"{work}-{shard}":
+        if shard is None or each.name == record_name(work, shard):
             return each
     raise NotFound(f"{quoted(id)} has no shard {shard}.", "Leave out --shard.")
 

@@ -1,41 +1,28 @@
 """Where targets stand, as `lw status` and the service show it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
 from linkwork.core.errors import BadConfig, BadData
+from linkwork.core.names import split_record_name, whole_work
 from linkwork.ledger.attempt_entries import LaterSuccesses, entries_in
 from linkwork.ledger.journal import stage_of
 from linkwork.ledger.ledger import PAGE_SIZE, Ledger
-from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Document, lenient_document
-from linkwork.model.record import SUCCEEDED, Fields, inputs_as_fields
-from linkwork.model.work import Work
+from linkwork.model.record import Fields
 from linkwork.resolve.currency import Currency
 from linkwork.status.kept_logs import LoggedAttempt, LogReader
+from linkwork.status.states import State, Status, WorkStatus, work_status
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
-from linkwork.stores.ports import ACTIVE_STAGES, BOOKKEEPING, NAMES, WHOLE
+from linkwork.stores.ports import ACTIVE_STAGES, BOOKKEEPING, FAILED_STAGES, NAMES, WHOLE
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _TOLD_BY_A_LOG = ("work", "version", "started", "pod", "exit_code", "error", "usage")
 Expectations = Mapping[str, Expectation] | None  # None: the records alone decide
-
-
-@dataclass(frozen=True)
-class WorkStatus:
-    name: str
-    work: Work | None  # None: its record cannot be read
-    problem: str | None
-    stale: str | None = None
-    rerun: ShardSet | None = None  # the shards that wait to replace it
-
-    def as_json(self) -> Fields:
-        fields = summary_of(self.work) if self.work else {"name": self.name, "error": self.problem}
-        return fields | {"stale": bool(self.stale), "stale_because": self.stale}
 
 
 @dataclass(frozen=True)
@@ -58,32 +45,11 @@ class TargetStatus:
 
     @property
     def failures(self) -> list[Fields]:
-        return [row for row in self.notable_attempts if row["stage"] in ("failed", "lost")]
+        return [row for row in self.notable_attempts if row["stage"] in FAILED_STAGES]
 
     def as_json(self) -> Fields:
         works = {status.name: status.as_json() for status in self.works}
         return {"id": self.document.target, "works": works}
-
-
-def summary_of(work: Work) -> Fields:
-    """The record or, for a sharded work, one that sums up those of its shards."""
-    if work.shard_count is None:
-        return dict(plain(work.newest.record))
-    read = inputs_as_fields(work.newest.inputs)
-    return {
-        "name": work.name,
-        "version": work.newest.version,
-        "status": "Incomplete" if work.incomplete_reason else SUCCEEDED,
-        "updated": plain(work.updated),
-        "attempt": work.identity.attempt,
-        "bytes": work.size,
-        **read,
-        "inputs": [{"updated": None} | fields for fields in read["inputs"]],
-        "digest": work.digest,
-        **({"pinned": True} if work.is_pinned else {}),
-        "shard_count": work.shard_count,
-        "shards": [plain(result.record) for result in work.results],
-    }
 
 
 class Overview:
@@ -160,7 +126,7 @@ class Overview:
         for scanned in documents:
             currency.documents.add(scanned)
             if stale := [
-                n for n in scanned.record_names if work_status(scanned, n, currency).stale
+                n for n in scanned.record_names if work_status(scanned, n, currency).verdict
             ]:
                 yield scanned.target, stale
 
@@ -209,20 +175,44 @@ def with_logged(rows: Sequence[Fields], document: Document) -> list[Fields]:
     return sorted(merged.values(), key=lambda row: row["started"])
 
 
-def work_status(document: Document, name: str, currency: Currency) -> WorkStatus:
-    try:
-        work = document.require_work(name)
-        stale = currency.why_out_of_date(document.target, name)
-        sets = list(ShardSet.all_in(document, name))
-    except BadData as error:
-        return WorkStatus(name, None, str(error))
-    rerun = max(sets, key=lambda each: each.fields["since"], default=None)
-    return WorkStatus(name, work, work.incomplete_reason, stale, rerun)
-
-
 def _is_complete(document: Document, name: str) -> bool:
     try:
         work = document.work(name)
     except BadData:
         return False
     return work is not None and work.incomplete_reason is None
+
+
+def statuses(found: TargetStatus, defined: Iterable[str], overview: Overview) -> dict[str, Status]:
+    """Of the works that are defined, and of any other that has a result or an attempt."""
+    target, recorded = found.document.target, {each.name: each for each in found.works}
+    attempts: dict[str, list[Fields]] = {}
+    for row in found.notable_attempts:
+        if row["stage"] == "unfinished":
+            row = row | {"stage": overview.stage_by_log(found.document, row["attempt"])}
+        attempts.setdefault(whole_work(row["work"]), []).append(row)
+    judged = {
+        work: _judge(recorded.get(work), attempts.get(work, []))
+        for work in (*defined, *recorded, *attempts)
+    }
+    return {
+        work: Status(target=target, work=work, state=state, reason=reason)
+        for work, (state, reason) in judged.items()
+    }
+
+
+def _judge(recorded: WorkStatus | None, attempts: list[Fields]) -> tuple[State, str | None]:
+    if any(row["stage"] in ACTIVE_STAGES for row in attempts):
+        return "running", None
+    failure = next((_cause(row) for row in attempts if row["stage"] in FAILED_STAGES), None)
+    if recorded and recorded.state == "current":
+        return "current", failure and f"a later attempt failed: {failure}"
+    if failure:
+        return "failed", failure
+    return (recorded.state, recorded.reason) if recorded else ("missing", None)
+
+
+def _cause(row: Fields) -> str:
+    _, shard = split_record_name(row["work"])
+    cause = row.get("error") or "it fell silent. Its pod or machine may be gone."
+    return str(cause) if shard is None else f"in shard {shard}, {cause}"

@@ -1,15 +1,38 @@
-"""One word for where a work stands, from its record and its latest attempts."""
+"""The words for where a work stands. The command line, Python and the page all use these."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from linkwork.model.record import Fields
-from linkwork.status.overview import Overview, TargetStatus, WorkStatus
-from linkwork.stores.ports import ACTIVE_STAGES
+from linkwork.core.errors import BadData
+from linkwork.ledger.shard_sets import ShardSet
+from linkwork.model.document import Document
+from linkwork.model.record import SUCCEEDED, Fields, inputs_as_fields
+from linkwork.model.work import Work
+from linkwork.resolve.currency import Currency, Verdict
+from linkwork.stores.encoding import plain
 
-State = Literal["current", "stale", "incomplete", "missing", "waiting", "running", "failed"]
+State = Literal[
+    # What a work's record says:
+    "current",  # its result is what its definition and inputs would make
+    "stale",  # it has a result, but something has changed since
+    "incomplete",  # its result lacks shards, or did not succeed
+    "broken",  # its record or its template cannot be read
+    "missing",  # it has no result
+    # What its attempts add:
+    "running",
+    "failed",
+    # What only a scheduler knows:
+    "waiting",  # for what it reads, or for capacity
+    "queued",  # it has been started, and its program has yet to run
+    "cancelled",
+    "unknown",  # the cluster does not answer, or the members of its gather are being looked at
+]
+# The states that the page counts and filters together.
+GROUPS: dict[str, set[State]] = {
+    "failed": {"failed", "broken"},
+    "stale": {"stale", "incomplete"},
+    "running": {"running", "queued", "waiting"},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,43 +45,66 @@ class Status:
     reason: str | None = None
 
 
-def statuses(found: TargetStatus, defined: Iterable[str], overview: Overview) -> dict[str, Status]:
-    """Of the works that are defined, and of any other that has a result or an attempt."""
-    target, recorded = found.document.target, {each.name: each for each in found.works}
-    attempts: dict[str, list[Fields]] = {}
-    for row in found.notable_attempts:
-        if row["stage"] == "unfinished":
-            row = row | {"stage": overview.stage_by_log(found.document, row["attempt"])}
-        attempts.setdefault(whole_work(row["work"]), []).append(row)
-    judged = {
-        work: _judge(recorded.get(work), attempts.get(work, []))
-        for work in (*defined, *recorded, *attempts)
-    }
+@dataclass(frozen=True)
+class WorkStatus:
+    """What the document alone says of a work that has a record."""
+
+    name: str
+    work: Work | None  # None: its record cannot be read
+    problem: str | None  # why it is broken or incomplete
+    verdict: Verdict | None = None
+    rerun: ShardSet | None = None  # the shards that wait to replace it
+
+    @property
+    def state(self) -> State:
+        if self.problem:
+            return "incomplete" if self.work else "broken"
+        return state_by(self.verdict)
+
+    @property
+    def reason(self) -> str | None:
+        return self.problem or (self.verdict.reason if self.verdict else None)
+
+    def as_json(self) -> Fields:
+        fields = summary_of(self.work) if self.work else {"name": self.name, "error": self.problem}
+        because = self.verdict.reason if self.verdict else None
+        return fields | {"stale": bool(self.verdict), "stale_because": because}
+
+
+def state_by(verdict: Verdict | None) -> State:
+    """The state of a complete result."""
+    if verdict is None:
+        return "current"
+    return "unknown" if verdict.kind == "unknown" else "stale"
+
+
+def summary_of(work: Work) -> Fields:
+    """The record or, for a sharded work, one that sums up those of its shards."""
+    if work.shard_count is None:
+        return dict(plain(work.newest.record))
+    read = inputs_as_fields(work.newest.inputs)
     return {
-        work: Status(target=target, work=work, state=state, reason=reason)
-        for work, (state, reason) in judged.items()
+        "name": work.name,
+        "version": work.newest.version,
+        "status": "Incomplete" if work.incomplete_reason else SUCCEEDED,
+        "updated": plain(work.updated),
+        "attempt": work.identity.attempt,
+        "bytes": work.size,
+        **read,
+        "inputs": [{"updated": None} | fields for fields in read["inputs"]],
+        "digest": work.digest,
+        **({"pinned": True} if work.is_pinned else {}),
+        "shard_count": work.shard_count,
+        "shards": [plain(result.record) for result in work.results],
     }
 
 
-def whole_work(name: str) -> str:
-    """The work of which a record or an attempt may be one shard."""
-    return re.sub(r"-[0-9]+\Z", "", name)
-
-
-def _judge(recorded: WorkStatus | None, attempts: list[Fields]) -> tuple[State, str | None]:
-    if any(row["stage"] in ACTIVE_STAGES for row in attempts):
-        return "running", None
-    failure = next((_cause(row) for row in attempts if row["stage"] in ("failed", "lost")), None)
-    if recorded and not (recorded.problem or recorded.stale):
-        return "current", failure and f"a later attempt failed: {failure}"
-    if failure:
-        return "failed", failure
-    if recorded is None:
-        return "missing", None
-    return ("incomplete", recorded.problem) if recorded.problem else ("stale", recorded.stale)
-
-
-def _cause(row: Fields) -> str:
-    shard = re.search(r"-([0-9]+)\Z", row["work"])
-    cause = row.get("error") or "it fell silent. Its pod or machine may be gone."
-    return f"in shard {shard[1]}, {cause}" if shard else str(cause)
+def work_status(document: Document, name: str, currency: Currency) -> WorkStatus:
+    try:
+        work = document.require_work(name)
+        verdict = currency.why_out_of_date(document.target, name)
+        sets = list(ShardSet.all_in(document, name))
+    except BadData as error:
+        return WorkStatus(name, None, str(error))
+    rerun = max(sets, key=lambda each: each.fields["since"], default=None)
+    return WorkStatus(name, work, work.incomplete_reason, verdict, rerun)

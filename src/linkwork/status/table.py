@@ -17,6 +17,7 @@ from linkwork.model.wiring import Variables
 from linkwork.model.work import Work
 from linkwork.resolve.currency import Currency, Surveys
 from linkwork.status.overview import Expectations
+from linkwork.status.states import State, state_by
 from linkwork.stores.encoding import plain
 from linkwork.stores.ports import WHOLE, View
 
@@ -35,7 +36,7 @@ class Row(NamedTuple):
     shard: int | None
     matrix: Variables
     metadata: Fields
-    state: str | None  # None: it was not judged
+    state: State | None  # None: it was not judged
 
 
 def is_recipe_unchecked(work: Work, expectations: Expectations) -> bool:
@@ -67,7 +68,7 @@ def rows_of(
             work = currency.document(target).work(name)
             state = None
             if judges and work and not work.incomplete_reason:
-                state = "stale" if currency.why_out_of_date(target, name) else "current"
+                state = state_by(currency.why_out_of_date(target, name))
         except BadData:
             left_out.append(target)
             continue

@@ -4,7 +4,6 @@ An attempt has one entry and one prefix. Each save goes into a numbered folder o
 once the entry names it.
 """
 
-import hashlib
 import os
 import threading
 import time
@@ -22,18 +21,18 @@ from linkwork.artifacts.temporary import remove_tree
 from linkwork.artifacts.upload import upload
 from linkwork.core.errors import BadData, Failure, as_failure
 from linkwork.core.log import logger
-from linkwork.core.names import prefix_of, short_hash
+from linkwork.core.names import short_hash
 from linkwork.core.progress import Progress
 from linkwork.core.text import duration_text, size_text
 from linkwork.ledger.attempt_entries import SECONDS_BETWEEN_RENEWALS, AttemptEntry, resumable
+from linkwork.ledger.attempt_writers import CheckpointEntry, withdraw_checkpoints
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import Attempt
 from linkwork.model.document import Document
-from linkwork.model.record import Fields, Input, Result, Stored
+from linkwork.model.record import Input, Result, Stored
 from linkwork.model.wiring import Variables
 from linkwork.step.directories import make_directory
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import Change
 
 CHECKPOINT_DIRECTORY = ".lw-checkpoint"  # in LW_OUTDIR, which every sidecar can already read
 _UNFINISHED = ".tmp"
@@ -78,9 +77,7 @@ def forget_what_force_rules_out(
 ) -> None:
     """So that a later submit without --force does not go back to them either."""
     earlier = [t for t in resumable(document, key, attempt.started) if _is_before_force(t, attempt)]
-    if earlier:
-        paths = [f"_lw.checkpoints.{saved.id}.save" for saved in earlier]
-        ledger.note(attempt.target, Change({}, unset=paths))
+    withdraw_checkpoints(attempt.target, earlier, ledger)
 
 
 def _is_before_force(saved: AttemptEntry, attempt: Attempt) -> bool:
@@ -126,11 +123,8 @@ class CheckpointSaver:
     def __init__(
         self, attempt: Attempt, key: str, interval: float, outdir: Path, stores: Stores
     ) -> None:
-        self._attempt, self._key, self._interval = attempt, key, interval
-        self._outdir, self._stores, self._ledger = outdir, stores, Ledger(stores)
-        self._id = hashlib.sha256(attempt.id.encode()).hexdigest()[:32]
-        self._path = f"_lw.checkpoints.{self._id}"
-        self._prefix = prefix_of(attempt.target, attempt.work, self._id)
+        self._interval, self._outdir, self._stores = interval, outdir, stores
+        self._entry = CheckpointEntry(attempt, key, Ledger(stores))
         self._number, self._renew_at = 0, 0.0
         self._saved: list[tuple[str, int]] = []
         self._stop = threading.Event()
@@ -200,7 +194,7 @@ class CheckpointSaver:
         number = self._number = self._number + 1  # never reused, even after a spoiled upload
         self._write_entry()
         sha256 = upload(
-            Outputs(local_files), {}, f"{self._prefix}{number}/", self._stores, progress
+            Outputs(local_files), {}, f"{self._entry.prefix}{number}/", self._stores, progress
         )
         if _stamps(self._scan()) != _stamps(local_files):
             raise BadData("its files changed while they were saved.", "Write less often.")
@@ -210,33 +204,12 @@ class CheckpointSaver:
         logger().info(f"saved a checkpoint of {size}")
 
     def _confirm(self, number: int, manifest_sha256: str) -> None:
-        """Only until the next save begins: landing late, it could name one that gc has taken."""
-        whole: Fields = {
-            f"{self._path}.save": number,
-            f"{self._path}.manifest_sha256": manifest_sha256,
-        }
-        whole[f"{self._path}.since"] = self._ledger.now()
-        if not self._ledger.note(
-            self._attempt.target, Change({f"{self._path}.begun": number}, whole)
-        ):
+        if not self._entry.confirm(number, manifest_sha256):
             self._write_entry()  # for what was uploaded after gc had taken the entry
             raise BadData("`lw gc` took it, since the work has a later result.")
 
     def _write_entry(self) -> None:
-        attempt, ledger = self._attempt, self._ledger
-        entry = {
-            "work": attempt.work,
-            "prefix": self._prefix,
-            **ledger.place._asdict(),
-            "since": ledger.now(),
-            "started": attempt.started,
-            "key": self._key,
-            "begun": self._number,
-        }
-        if attempt.run and attempt.run.forced_at:
-            entry["forced_at"] = attempt.run.forced_at
-        fields = {f"{self._path}.{name}": value for name, value in entry.items()}
-        ledger.note(attempt.target, Change({}, fields))
+        self._entry.announce(self._number)
         self._renew_at = time.monotonic() + SECONDS_BETWEEN_RENEWALS
 
 

@@ -3,29 +3,13 @@
 Each call is one try. It raises Transient if another try may succeed, and a Failure if not.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
 from linkwork.model.record import Fields
-
-ABSENT = object()
-
-
-@dataclass(frozen=True)
-class Change:
-    """Sets and unsets dotted paths, all or none, if each expected path holds its value."""
-
-    expect: Mapping[str, object]
-    set: Mapping[str, object] = field(default_factory=dict)
-    unset: Sequence[str] = ()
-
-    def __or__(self, other: "Change") -> "Change":
-        """Both at once. A path that one sets and the other unsets is set."""
-        values = {**self.set, **other.set}
-        unset = [path for path in dict.fromkeys((*self.unset, *other.unset)) if path not in values]
-        return Change({**self.expect, **other.expect}, values, unset)
+from linkwork.stores.change import Change
 
 
 @dataclass(frozen=True)
@@ -154,4 +138,5 @@ class JournalStore(Protocol):
 
 JOURNAL_KEEPS_SECONDS = 7 * 86400
 ACTIVE_STAGES = ("preparing", "running", "publishing")
+FAILED_STAGES = ("failed", "lost")
 LAST_CHARACTER = "\U0010ffff"  # after a prefix, it bounds the ids that start so

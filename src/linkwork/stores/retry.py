@@ -81,9 +81,10 @@ class Retry:
                 with one_try:
                     result = again(one_try)
         except Transient as error:
+            longer = ", or raise LW_RETRY_FOR" if self.is_adjustable else ""
             raise Unavailable(
                 f"{error}. Gave up after {duration_text(self.limit)}.",
-                f"Check that it is up and reachable{', or raise LW_RETRY_FOR' * self.is_adjustable}.",
+                f"Check that it is up and reachable{longer}.",
             ) from None
         return result
 

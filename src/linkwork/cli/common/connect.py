@@ -56,8 +56,8 @@ def warn_if_stale(document: Document, work: str, chosen: EngineSettings, stores:
     currency = Currency(Ledger(stores), expectations, is_scan=True)
     currency.documents.add(document)
     try:
-        if reason := currency.why_out_of_date(document.target, work):
-            logger().warning(f"{label} is stale: {reason}")
+        if verdict := currency.why_out_of_date(document.target, work):
+            logger().warning(f"{label} is stale: {verdict.reason}")
     except Failure as error:
         logger().warning(f"cannot tell whether {label} is stale: {error}")
 

@@ -24,8 +24,9 @@ from linkwork.ledger.retirement import Retirer, is_kept_as_a_source
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import Document
 from linkwork.model.record import Record, field, refuse_newer_format
+from linkwork.stores.change import ABSENT, Change
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import ABSENT, Change, Listed
+from linkwork.stores.ports import Listed
 
 _SEGMENT = re.compile(r"[0-9a-zA-Z_-]+")
 # A set's next shard may take days, or wait over a weekend for its retry.
@@ -144,7 +145,7 @@ class Collector:
     def take_set(self, abandoned: ShardSet) -> bool:
         """Retires its shards."""
         retirer = Retirer(Document(abandoned.target, None), self._ledger.place, self._ledger.now())
-        return self._update(abandoned.target, retirer.members(abandoned, abandoned.members))
+        return self._ledger.update(abandoned.target, retirer.members(abandoned, abandoned.members))
 
     def is_ours(self, entry: Garbage) -> bool:
         return (entry.fields["bucket"], entry.fields["home"]) == self._ledger.place
@@ -153,13 +154,13 @@ class Collector:
         """Retires it, so that its attempt can no longer commit."""
         fields = {name: value for name, value in ticket.fields.items() if name != "token"}
         retired = {f"_lw.retired.{ticket.attempt}": fields | {"since": self._ledger.now()}}
-        return self._update(ticket.target, Change(ticket.unchanged, retired, [ticket.path]))
+        return self._ledger.update(ticket.target, Change(ticket.unchanged, retired, [ticket.path]))
 
     def unlist(self, *entries: Garbage) -> None:
         """Neither the history nor a checkpoint may offer what is half deleted."""
         going = (entry for entry in entries if not entry.stays)
         if paths := [f"{e.path}.{k}" for e in going for k in ("result", "save") if k in e.fields]:
-            self._update(entries[0].target, Change({}, unset=paths))
+            self._ledger.update(entries[0].target, Change({}, unset=paths))
 
     def objects_of(self, *entries: Garbage) -> Iterator[list[Listed]]:
         """The objects of one target's entries, page by page, for as long as each entry stands."""
@@ -193,15 +194,12 @@ class Collector:
         """An entry that was renewed meanwhile stays: its attempt may have uploaded more."""
         expect = {path: value for entry in entries for path, value in entry.unchanged.items()}
         change = Change(expect, unset=[entry.path for entry in entries])
-        if entries and not self._update(entries[0].target, change) and len(entries) > 1:
+        if entries and not self._ledger.update(entries[0].target, change) and len(entries) > 1:
             for entry in entries:
                 self.forget(entry)
 
     def _transfer(self) -> Transfer:
         return Transfer(self._stores, Progress())
-
-    def _update(self, target: str, change: Change) -> bool:
-        return self._stores.retry(partial(self._stores.documents.update, target, change))
 
 
 def _due_logs(document: Document, named: set[str], now: datetime) -> Iterator[Garbage]:

@@ -14,8 +14,9 @@ from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import lenient_document
 from linkwork.model.record import Record
+from linkwork.stores.change import Change
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import BOOKKEEPING, Change
+from linkwork.stores.ports import BOOKKEEPING
 
 _ENTRIES_AT_ONCE = 100
 _NO_ENTRIES = {"removed", "deployment"}
@@ -80,7 +81,7 @@ class Sweep:
             )
         for target in unmarked if adopts or self._delete else ():
             mark = Change({}, {DEPLOYMENT_PATH: here})
-            self._stores.retry(partial(self._stores.documents.update, target, mark))
+            self._ledger.update(target, mark)
         return with_entries
 
     def _visit(self, target: str) -> Iterator[GcFinding]:

@@ -14,12 +14,8 @@ from linkwork.model.document import Document
 from linkwork.model.record import Fields
 from linkwork.server.background import Background
 from linkwork.server.live_states import Cell, States, StateView
+from linkwork.status.states import GROUPS
 
-FILTERS = {
-    "failed": {"failed", "broken"},
-    "stale": {"stale", "incomplete"},
-    "running": {"running", "queued", "waiting"},
-}
 _SECONDS_FOR_A_REPLY = 0.25
 _BATCH = 51  # a page, and the target that tells whether there is another
 _MOST_RECORDS_IN_A_BATCH = 5000
@@ -58,11 +54,11 @@ class Grid:
         return None if reading is None else reading.value | {"age": round(reading.age, 1)}
 
     def _count(self) -> Fields:
-        targets = dict.fromkeys(["all", *FILTERS], 0)
+        targets = dict.fromkeys(["all", *GROUPS], 0)
         works: dict[str, Counter[str]] = defaultdict(Counter)
         for _, cells in self._rows(self._states.view(), "*", ""):
             if cells is not None:
-                for name in ("all", *(state for state in FILTERS if _is_in(state, cells))):
+                for name in ("all", *(state for state in GROUPS if _is_in(state, cells))):
                     targets[name] += 1
                 for work, cell in cells.items():
                     works[work][cell.state] += 1
@@ -118,4 +114,4 @@ def _cells(
 
 
 def _is_in(state: str, cells: dict[str, Cell]) -> bool:
-    return any(cell.state in FILTERS[state] for cell in cells.values())
+    return any(cell.state in GROUPS[state] for cell in cells.values())

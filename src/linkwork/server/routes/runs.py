@@ -16,7 +16,7 @@ from linkwork.pipeline.goal import Goal, Need, is_stuck
 from linkwork.server import metrics
 from linkwork.server.driver import Driver
 from linkwork.server.routes.http import Json, flag, query, segment, target_in
-from linkwork.status.overview import summary_of
+from linkwork.status.states import summary_of
 from linkwork.stores.connect import Stores
 
 _LONGEST_WAIT = 600

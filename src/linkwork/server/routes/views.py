@@ -18,11 +18,12 @@ from linkwork.server.driver import Driver
 from linkwork.server.live_states import States
 from linkwork.server.routes.downloads import INERT
 from linkwork.server.routes.graph import graph_of
-from linkwork.server.routes.grid import FILTERS, Grid
+from linkwork.server.routes.grid import Grid
 from linkwork.server.routes.http import Json, flag, paging, query, segment, target_in
 from linkwork.server.routes.log_tails import Logs
 from linkwork.server.routes.table import Table
 from linkwork.server.routes.work import details_of
+from linkwork.status.states import GROUPS
 from linkwork.stores.connect import Stores
 from linkwork.stores.retry import Retry
 
@@ -42,7 +43,7 @@ class Views:
 
     async def grid(self, request: Request) -> Response:
         search, (after, limit) = query(request, "search", _parse_search, ""), paging(request)
-        state = query(request, "state", one_of(*FILTERS), None)
+        state = query(request, "state", one_of(*GROUPS), None)
         return await self._view(request, lambda: self._grid.page(search, state, after, limit))
 
     async def counts(self, _request: Request) -> Response:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from linkwork.core.errors import NotFound
+from linkwork.core.names import split_record_name, whole_work
 from linkwork.ledger.history import history_of
 from linkwork.model.record import Fields, Result
 from linkwork.server.live_states import StateView, TargetStates
 from linkwork.server.routes.graph import cell_of
-from linkwork.status.overview import WorkStatus
-from linkwork.status.states import whole_work
+from linkwork.status.states import WorkStatus
 from linkwork.stores.encoding import plain
-from linkwork.stores.ports import ACTIVE_STAGES
+from linkwork.stores.ports import ACTIVE_STAGES, FAILED_STAGES
 
 _MOST_IN_HISTORY = 100
 
@@ -68,16 +68,17 @@ def _shards(
     results = [*(work.results if work else ()), *(rerun.members if rerun else ())]
     made = {each.shard.index: each for each in results if each.shard}
     open_attempts = {
-        int(row["work"].rpartition("-")[2]): row
+        index: row
         for row in states.status.notable_attempts
-        if row["work"] != name and whole_work(row["work"]) == name
+        for whole, index in [split_record_name(row["work"])]
+        if whole == name and index is not None
     }
     counts = [each.shard.count for each in made.values() if each.shard]
     count = max([planned if planned > 1 else 0, *counts, *(i + 1 for i in open_attempts)])
     for index in range(count):
         result, attempt = made.get(index), open_attempts.get(index, {})
         own = "stored" if result else "missing"
-        if attempt.get("stage") in ("failed", "lost"):
+        if attempt.get("stage") in FAILED_STAGES:
             own = "failed"
         elif state == "running" and attempt.get("stage") in (*ACTIVE_STAGES, "unfinished"):
             own = "running"
@@ -115,6 +116,6 @@ def _history(name: str, states: TargetStates, attempts: list[Fields]) -> list[Fi
             "reason": row.get("error"),
         }
         for row in attempts
-        if row["stage"] in ("failed", "lost")
+        if row["stage"] in FAILED_STAGES
     ]
     return sorted([*results, *failures], key=lambda each: each["time"], reverse=True)

@@ -13,11 +13,11 @@ from itertools import count, islice
 from pathlib import Path
 
 from linkwork.artifacts.untrusted import Opener
-from linkwork.core.errors import BadData, Occupied, as_failure
+from linkwork.core.errors import Occupied, as_failure
 from linkwork.core.log import logger
 from linkwork.ledger.attempt_entries import LOG_FOLDER, SECONDS_BETWEEN_RENEWALS
+from linkwork.ledger.attempt_writers import check_space_for_a_log, remove_log_entry, write_log_entry
 from linkwork.ledger.ledger import Ledger
-from linkwork.ledger.retirement import entry_of
 from linkwork.model.attempt import Attempt
 from linkwork.model.record import Fields
 from linkwork.status.kept_logs import (
@@ -30,14 +30,11 @@ from linkwork.status.kept_logs import (
     key_of,
 )
 from linkwork.stores.connect import Stores
-from linkwork.stores.encoding import DOCUMENT_BYTES, encode
-from linkwork.stores.ports import Body, Change
+from linkwork.stores.ports import Body
 from linkwork.stores.retry import Retry
 
 _SECONDS_BETWEEN_COPIES = 2
 _SECONDS_FOR_THE_LAST_COPY = 10
-_FULLEST_DOCUMENT = DOCUMENT_BYTES * 3 // 4  # the rest is for results
-_MOST_BYTES_FOR_LOGS = DOCUMENT_BYTES // 8  # so that failures never crowd out the mended work
 _MOST_NAMES_LISTED = 100
 
 
@@ -107,24 +104,13 @@ class LogUploader:
             if self._ending is not None:
                 self._write_entry(self._ending)
             elif self._has_entry:
-                Ledger(self._stores).note(self._attempt.target, Change({}, unset=[self._path]))
+                remove_log_entry(self._attempt, Ledger(self._stores))
 
-    @property
-    def _path(self) -> str:
-        return f"_lw.logs.{self._attempt.id}"
-
-    def _write_entry(self, more: Fields) -> None:
-        attempt, ledger = self._attempt, Ledger(self._stores)
+    def _write_entry(self, ending: Fields) -> None:
+        ledger = Ledger(self._stores)
         if not self._has_entry:
-            document = ledger.read(attempt.target)
-            is_full = len(encode(document.fields)) > _FULLEST_DOCUMENT
-            if is_full or len(encode(document.logs)) > _MOST_BYTES_FOR_LOGS:
-                raise BadData("the target's document has no room for it.", "Run `lw gc --delete`.")
-        told = {"version": attempt.version, "started": attempt.started, "pod": self._pod}
-        entry = entry_of(attempt, ledger.place, ledger.now()) | told | more
-        # Field by field, so that a renewal that lands late cannot undo the ending.
-        fields = {f"{self._path}.{name}": value for name, value in entry.items()}
-        ledger.note(attempt.target, Change({}, fields))
+            check_space_for_a_log(self._attempt.target, ledger)
+        write_log_entry(self._attempt, self._pod, ending, ledger)
         self._has_entry = True
 
     def _copy_segments(self) -> None:

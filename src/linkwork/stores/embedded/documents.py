@@ -14,16 +14,9 @@ from linkwork.core.errors import BadConfig, BadData, Transient, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.model.record import Fields
+from linkwork.stores.change import ABSENT, Change
 from linkwork.stores.encoding import DOCUMENT_BYTES, Encoded, decode, encode
-from linkwork.stores.ports import (
-    ABSENT,
-    ACTIVE_STAGES,
-    JOURNAL_KEEPS_SECONDS,
-    LAST_CHARACTER,
-    WHOLE,
-    Change,
-    View,
-)
+from linkwork.stores.ports import ACTIVE_STAGES, JOURNAL_KEEPS_SECONDS, LAST_CHARACTER, WHOLE, View
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS targets (id TEXT PRIMARY KEY, document BLOB NOT NULL);

@@ -13,18 +13,11 @@ from pymongo.read_concern import ReadConcern
 from linkwork.core.errors import BadConfig, BadData
 from linkwork.core.text import quoted
 from linkwork.model.record import Fields
+from linkwork.stores.change import ABSENT, Change
 from linkwork.stores.encoding import CODEC, Encoded
 from linkwork.stores.mongo.connection import NOT_PERMITTED, MongoConnection, Unsupported
 from linkwork.stores.mongo.views import stage_for
-from linkwork.stores.ports import (
-    ABSENT,
-    ACTIVE_STAGES,
-    JOURNAL_KEEPS_SECONDS,
-    LAST_CHARACTER,
-    WHOLE,
-    Change,
-    View,
-)
+from linkwork.stores.ports import ACTIVE_STAGES, JOURNAL_KEEPS_SECONDS, LAST_CHARACTER, WHOLE, View
 
 _UNFINISHED_STAGES = [*ACTIVE_STAGES, "failed"]
 _UNDECODED = CODEC.with_options(document_class=RawBSONDocument)
