@@ -10,7 +10,7 @@ import signal
 import pytest
 import yaml
 
-from linkwork.step.supervision.meter import memory_here
+from linkwork.core.linux import memory_here
 from tests.support.processes import LW, Process
 from tests.support.program_cases import (
     CALLER,

@@ -14,6 +14,7 @@ from linkwork.artifacts.manifest import Entry, fits_a_key, leaving_links, part_s
 from linkwork.artifacts.selection import match_items
 from linkwork.artifacts.untrusted import Opener, kind_of
 from linkwork.core.errors import BadData
+from linkwork.core.linux import OPEN_AS_PATH
 from linkwork.core.log import logger
 from linkwork.core.text import listing, quoted
 
@@ -85,7 +86,7 @@ def _behind(
     """The file or directory that a link leads to, if that is within reach."""
     with suppress(OSError):
         if place := link_roots.place_of(link):
-            descriptor = opener.open(*place, os.O_PATH)
+            descriptor = opener.open(*place, OPEN_AS_PATH)
             status = os.fstat(descriptor)
             os.close(descriptor)
             if _is_publishable(status):
@@ -246,7 +247,7 @@ def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -
         entry.kind = "dir"
     elif stat.S_ISLNK(status.st_mode):
         with reading(path):
-            link = opener.open(origin.root, local.location, os.O_PATH)
+            link = opener.open(origin.root, local.location, OPEN_AS_PATH)
             try:
                 entry.kind, entry.link_target = "link", os.readlink("", dir_fd=link)
             finally:

@@ -1,16 +1,14 @@
 """Runs the tasks of one upload or download side by side, until the first failure."""
 
-import ctypes
-import os
 import random
 import resource
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from linkwork.artifacts.manifest import MIB
+from linkwork.core.linux import keep_thread_on, share_one_heap, usable_cores
 from linkwork.core.progress import Progress
 from linkwork.stores.connect import Stores
 from linkwork.stores.retry import Retry
@@ -23,7 +21,6 @@ _THREADS_FOR_SMALL_TASKS = 32  # they spend their time waiting for replies
 _SMALL_FILE_BYTES = 64 * 1024
 # What to allow for each thread, with room to spare for the rest of the process.
 _NEEDS_OF_A_THREAD = {resource.RLIMIT_NOFILE: 8, resource.RLIMIT_AS: 64 * MIB}
-_M_ARENA_MAX = -8
 
 
 class _Cancelled(Exception):
@@ -69,7 +66,7 @@ class Transfer:
         )
         # With small files, most time goes into passing the GIL around, which costs half as much
         # within one core as between two.
-        cores = sorted(os.sched_getaffinity(0))
+        cores = usable_cores()
         if size < files * _SMALL_FILE_BYTES:
             cores = [random.choice(cores)]
         self.perform_in(min(threads, count), tasks, cores)
@@ -79,8 +76,8 @@ class Transfer:
         failures: list[BaseException] = []
 
         def work() -> None:
-            with suppress(OSError):  # it applies to this thread only, and a sandbox may refuse
-                os.sched_setaffinity(0, cores or os.sched_getaffinity(0))
+            if cores:
+                keep_thread_on(cores)
             try:
                 while not self._cancelled.is_set():
                     with lock:
@@ -116,6 +113,5 @@ def _within_limits(threads: int) -> int:
             continue
         threads = min(threads, max(limit // need, 1))
         if kind == resource.RLIMIT_AS:
-            with suppress(AttributeError):  # only glibc reserves a heap of 64 MiB for each thread
-                ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            share_one_heap()
     return threads

@@ -6,6 +6,8 @@ import stat
 from pathlib import Path
 from typing import Self
 
+from linkwork.core.linux import OPEN_AS_PATH
+
 _CAUTIOUSLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _KINDS = {
     stat.S_IFREG: "a file",
@@ -48,10 +50,10 @@ class Opener:
 
 
 def _descend(root: Path, relative: str) -> int:
-    directory = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    directory = os.open(root, OPEN_AS_PATH | os.O_DIRECTORY)
     for name in filter(None, relative.split("/")):
         try:
-            inner = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=directory)
+            inner = os.open(name, OPEN_AS_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=directory)
         finally:
             os.close(directory)
         directory = inner

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from linkwork.core.errors import BadConfig, BadUsage
+from linkwork.core.linux import usable_cores
 from linkwork.core.log import logger
 from linkwork.core.settings.namespace import NamespaceRules, read_namespace_rules
 from linkwork.core.settings.reader import Reader, matching
@@ -119,7 +120,7 @@ def open_engine(settings: EngineSettings, stores: Stores) -> Engine:
 def _local_engine(file: Path, settings: EngineSettings) -> Engine:
     from linkwork.runners.local.runner import LocalRunner
 
-    cores = len(os.sched_getaffinity(0))
+    cores = len(usable_cores())
     runner = LocalRunner(
         settings.stores,
         settings.environ,

@@ -20,6 +20,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from linkwork.core.errors import BadConfig, Failure, Signalled, as_failure
+from linkwork.core.linux import drop_stalled_peers
 from linkwork.core.log import logger
 from linkwork.ledger.ledger import Ledger
 from linkwork.operations.engine import EngineSettings, open_engine
@@ -147,9 +148,7 @@ def serve(
         raise BadConfig(f"cannot listen: {error.strerror}.", "Check --host and --port.") from None
     # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _SECONDS_A_CLIENT_MAY_STALL
-    )
+    drop_stalled_peers(listener, _SECONDS_A_CLIENT_MAY_STALL)
     driver = Driver(engine, ledger, max_jobs)  # only now: it may carry on with earlier requests
 
     on_listening(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")

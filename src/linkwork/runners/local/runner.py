@@ -11,6 +11,7 @@ from pathlib import Path
 
 from linkwork.artifacts.temporary import temporary_root
 from linkwork.core.errors import BadConfig
+from linkwork.core.linux import memory_here
 from linkwork.core.log import logger
 from linkwork.core.names import Key, short_hash
 from linkwork.core.settings.stores import StoreSettings
@@ -22,7 +23,6 @@ from linkwork.runners.local.docker import fetch_images
 from linkwork.runners.local.machine import Machine
 from linkwork.runners.local.pool import Assignment, Pool, clear_up_after_killed_workers
 from linkwork.runners.local.task import News, Report, Task, WorkerSettings
-from linkwork.step.supervision.meter import memory_here
 from linkwork.stores.embedded.documents import make_store_directory
 
 _SECONDS_AN_END_IS_KEPT = 86400  # as long as a finished Job

@@ -1,6 +1,5 @@
 """A process that performs one step after another, and so imports and connects only once."""
 
-import ctypes
 import fcntl
 import gc
 import os
@@ -19,6 +18,7 @@ from structlog.typing import EventDict
 
 from linkwork.artifacts.temporary import temporary_directory
 from linkwork.core.errors import InternalError, Signalled, as_failure
+from linkwork.core.linux import terminate_with_parent
 from linkwork.core.log import log_through_structlog, logger
 from linkwork.core.names import short_hash
 from linkwork.core.progress import Progress
@@ -30,7 +30,6 @@ from linkwork.step.in_process import perform_step
 from linkwork.step.supervision.ending import Reason
 from linkwork.stores.connect import connect
 
-_PR_SET_PDEATHSIG = 1
 _NEVER_RETRIED = (Reason.INTERRUPTED, Reason.NOT_STARTED)
 
 
@@ -114,7 +113,7 @@ def main() -> None:
     for descriptor in sys.argv[1:]:  # the second is the guardian's lifeline
         os.set_inheritable(int(descriptor), False)
     # A runner that is killed outright must not leave programs running.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    terminate_with_parent()
 
     sending = threading.Lock()  # a step's threads log too
 

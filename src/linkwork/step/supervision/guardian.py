@@ -12,17 +12,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_RLIMIT_LOCKS = 10
-# It looks again until nothing changes, because a process may fork just before it is killed.
-_SCRIPT = """
-read -r _
-for _ in 1 2 3 4 5 6 7 8 9 10; do
-    found=$(grep -ls "^Max file locks  *$1 " /proc/[0-9]*/limits)
-    [ "$found" = "$last" ] && break
-    last=$found
-    for file in $found; do file=${file%/limits}; kill -KILL "${file#/proc/}"; done
-done
-"""
+from linkwork.core.linux import KILL_MARKED_SCRIPT, mark_process
 
 
 class Guardian:
@@ -34,18 +24,18 @@ class Guardian:
         reader, self.lifeline = os.pipe()
         with suppress(OSError):
             self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", _SCRIPT, "lw-guardian", str(self._mark)],
+                ["/bin/sh", "-c", KILL_MARKED_SCRIPT, "lw-guardian", str(self._mark)],
                 stdin=reader,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env={"PATH": os.defpath},
                 start_new_session=True,  # out of reach of what kills a whole group
             )
-            _set_mark(self._shell.pid, resource.RLIM_INFINITY)  # and of an outer guardian
+            mark_process(self._shell.pid, resource.RLIM_INFINITY)  # and of an outer guardian
         os.close(reader)
 
     def watch(self, process: int) -> None:
-        _set_mark(process, self._mark)
+        mark_process(process, self._mark)
 
     def wait(self) -> None:
         if self._shell:
@@ -55,12 +45,6 @@ class Guardian:
         if self._shell:
             self._shell.kill()
         self.wait()
-
-
-def _set_mark(process: int, mark: int) -> None:
-    with suppress(OSError, ValueError):  # a sandbox may refuse
-        _, hard = resource.prlimit(process, _RLIMIT_LOCKS)
-        resource.prlimit(process, _RLIMIT_LOCKS, (mark, hard))
 
 
 @contextmanager

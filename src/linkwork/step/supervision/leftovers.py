@@ -5,14 +5,18 @@ images/wrapper/lw-wrap.c does the same in a pod, and runners/local/leftovers.sh 
 
 import os
 import signal
-import stat
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from linkwork.core.linux import (
+    has_children,
+    is_computing,
+    paths_open_for_writing,
+    processes_by_parent,
+)
 from linkwork.step.supervision.ending import Ending, Reason
 
 SECONDS_BETWEEN_LOOKS = 0.05
@@ -31,26 +35,13 @@ class Leftover:
 
 def find_leftovers(sparing: Collection[int] = ()) -> list[Leftover]:
     """Our descendants, but for the children in `sparing` and theirs."""
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
+    if not has_children():
         return []
-    children: dict[int, list[tuple[int, str]]] = defaultdict(list)
-    for number in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(OSError, ValueError):
-            name, _, parent = _status_in(f"/proc/{number}/stat")
-            children[parent].append((int(number), name))
+    children = processes_by_parent()
     found = [Leftover(own, name, own) for own, name in children[os.getpid()] if own not in sparing]
     for each in found:  # which grows meanwhile
         found += (Leftover(own, name, each.root) for own, name in children.pop(each.id, ()))
     return found
-
-
-def _status_in(path: str) -> tuple[str, str, int]:
-    """The file holds "id (name) state parent ...", and a name may hold anything."""
-    head, _, rest = Path(path).read_text(errors="replace").rpartition(")")
-    state, parent, *_ = rest.split()
-    return head.partition("(")[2], state, int(parent)
 
 
 class LeftoverWatch:
@@ -75,7 +66,7 @@ class LeftoverWatch:
             self._stamp = None  # they have ended by themselves, so no change is a cut
             return False
         writers = [each for each in leftovers if self._has_output_open(each.id)]
-        busy = [each for each in leftovers if _is_computing(each.id)]
+        busy = [each for each in leftovers if is_computing(each.id)]
         self._writers |= {each.root: each.name for each in writers}
         self._busy_votes += 1 if busy else -1
         self._suspect = (writers or busy or leftovers)[0].name
@@ -104,16 +95,9 @@ class LeftoverWatch:
         self.failure = self.failure or Ending(_BAD_DATA, reason, leftover=name)
 
     def _has_output_open(self, process: int) -> bool:
-        with suppress(OSError):
-            for link in list(os.scandir(f"/proc/{process}/fd")):
-                with suppress(OSError):
-                    path = os.readlink(link.path)
-                    is_output = path == f"{self._outdir}/metadata.json" or path.startswith(
-                        f"{self._outdir}/artifacts/"
-                    )
-                    if is_output and os.lstat(link.path).st_mode & stat.S_IWUSR:
-                        return True
-        return False
+        metadata, artifacts = f"{self._outdir}/metadata.json", f"{self._outdir}/artifacts/"
+        paths = paths_open_for_writing(process)
+        return any(path == metadata or path.startswith(artifacts) for path in paths)
 
     def _stamp_of_outputs(self) -> int:
         """A number that changes with any of them."""
@@ -129,11 +113,3 @@ class LeftoverWatch:
         for directory, _, names in os.walk(f"{self._outdir}/artifacts"):
             yield directory
             yield from (f"{directory}/{name}" for name in names)
-
-
-def _is_computing(process: int) -> bool:
-    """Whether a thread of it runs, or waits for a core or a disk."""
-    with suppress(OSError, ValueError):
-        threads = os.listdir(f"/proc/{process}/task")
-        return any(_status_in(f"/proc/{process}/task/{n}/stat")[1] in "RD" for n in threads)
-    return False

@@ -1,6 +1,5 @@
 """Runs the program for `lw run`, as images/wrapper/lw-wrap.c does in a pod."""
 
-import ctypes
 import errno
 import math
 import os
@@ -12,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from linkwork.core.linux import adopt_orphans
 from linkwork.core.names import wildcard
 from linkwork.model.attempt import StepSettings
 from linkwork.step.directories import Directories
@@ -23,7 +23,6 @@ from linkwork.step.supervision.terminal import KEYBOARD_SIGNALS, Terminal
 
 STOP_SIGNALS = (signal.SIGTERM, *KEYBOARD_SIGNALS)
 _FORWARDED = (*STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
-_PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_FOR_LEFTOVERS = 10
 
 
@@ -64,8 +63,7 @@ def supervise(
     streams: Sequence[int] = (),
 ) -> Ending:
     """`streams` take the place of the program's stdout and stderr."""
-    # Orphans then become our children, so that none can outlive the program unseen.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()  # so that none can outlive the program unseen
     # Such as the `tee` in `lw run x 2> >(tee log)`.
     inherited = {each.root for each in find_leftovers()}
     with _signals_as_bytes() as signals:
@@ -100,7 +98,9 @@ def supervise(
 @contextmanager
 def _signals_as_bytes() -> Iterator[int]:
     """A pipe that gets each signal's number, whichever thread the signal lands on."""
-    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     caught = [*_not_ignored(_FORWARDED), signal.SIGCHLD]
     earlier = {number: signal.signal(number, lambda *_: None) for number in caught}

@@ -1,9 +1,10 @@
 """Lends the terminal, if there is one, to the program's process group."""
 
 import os
-import resource
 import signal
 from contextlib import suppress
+
+from linkwork.core.linux import forbid_core_dump
 
 KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
@@ -29,8 +30,7 @@ class Terminal:
             setsigmask=signal.valid_signals() - set(KEYBOARD_SIGNALS),
         )
         os.close(reader)
-        with suppress(ProcessLookupError):
-            resource.prlimit(self.witness, resource.RLIMIT_CORE, (0, 0))
+        forbid_core_dump(self.witness)  # on Ctrl-\
         self.lend()
 
     def lend(self) -> None:

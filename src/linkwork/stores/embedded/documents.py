@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from linkwork.core.errors import BadConfig, BadData, Transient, Unavailable
+from linkwork.core.linux import allocate
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.model.record import Fields
@@ -30,6 +31,8 @@ _SMALLEST_USEFUL = 16 * 1024
 
 
 class Reserve:
+    """Disk space that is held back, since even removing a result is a write."""
+
     def __init__(self, database_file: Path) -> None:
         self._database_file = database_file
         self._file = database_file.with_name("reserve")
@@ -45,7 +48,7 @@ class Reserve:
             size = (largest_document // _MIB + 2) * _MIB
             while size > max(file.tell(), _SMALLEST_USEFUL):
                 with suppress(OSError):
-                    return os.posix_fallocate(file.fileno(), 0, size)
+                    return allocate(file.fileno(), size)
                 size //= 2
 
 
