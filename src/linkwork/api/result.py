@@ -124,7 +124,7 @@ class Result:
         return padded(path, (result.shard for result in self._work.results))
 
     def _find(self, path: str) -> tuple[Contents, Entry]:
-        """Whoever opens a second file may open many, so the manifest is then read whole."""
+        """The first file costs an excerpt of the manifest. From the second on, all is kept."""
         holders = holders_of(path, self._work.results)
         if holders and (self._has_opened or self._loaded):
             return find_file(self._contents(holders), path)

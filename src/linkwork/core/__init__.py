@@ -1,1 +1,1 @@
-"""Names, errors and settings, which every layer uses. No I/O."""
+"""Errors, names, settings and the calls that only Linux has. Every other package uses these."""

@@ -51,7 +51,7 @@ class BadUsage(BadConfig):
 
 
 class Occupied(BadConfig):
-    """A key holds other bytes, and the store lets only those who may delete replace them."""
+    """The key holds other bytes, and to replace them this store demands the right to delete."""
 
 
 class NotFound(BadData):
@@ -93,7 +93,7 @@ class RunsFailed(Failure):
 
 
 class BadRows(BadData):
-    """Its message has a line for each."""
+    """Rows of a sheet that cannot be imported. The message has a line for each row."""
 
     has_lines = True
 
@@ -110,7 +110,7 @@ class Signalled(BaseException):
 
 
 def as_shortage(error: BaseException) -> Unavailable | None:
-    """The failure, if the fault lies with a limit of this process and not with what it handled."""
+    """The failure to report if this process has run out of files, memory or threads, or None."""
     number = error.errno if isinstance(error, OSError) else None
     if number in (errno.EMFILE, errno.ENFILE):
         return Unavailable("too many files are open.", "Raise `ulimit -n`.")
@@ -125,6 +125,7 @@ def as_shortage(error: BaseException) -> Unavailable | None:
 
 
 def as_failure(error: BaseException) -> Failure:
+    """Any exception as a failure that can be shown to the user."""
     if isinstance(error, Failure):
         return error
     if isinstance(error, Signalled):

@@ -20,6 +20,7 @@ def prefix_of(target: str, work: str, attempt: str) -> str:
 
 
 def key_segment(target: str) -> str:
+    """A target's id as one segment of an object's key: `a/b` becomes `a%2Fb`."""
     encoded = target.replace("%", "%25").replace("/", "%2F")
     return "%2E" + encoded[1:] if encoded.startswith(".") else encoded
 
@@ -69,7 +70,7 @@ def parse_version(text: str) -> str:
 
 
 def check_item(item: str) -> str:
-    """`**.csv` would quietly mean `*.csv`, where its author means any depth."""
+    """Refuses `**.csv`, which would match like `*.csv` although its author means any depth."""
     head, mark = item.removesuffix("?"), "?" * item.endswith("?")
     if any("**" in name != "**" for name in head.split("/")):
         meant = re.sub(r"\*{2,}(?=[^/*])", "**/*", re.sub(r"(?<=[^/*])\*{2,}", "*/**", head))

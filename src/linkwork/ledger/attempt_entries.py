@@ -1,4 +1,4 @@
-"""`_lw.logs` and `_lw.checkpoints`: what attempts store beside their results, and for how long."""
+"""Reads `_lw.logs` and `_lw.checkpoints`, and says how long each of their entries is of use."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,12 +23,14 @@ Section = Literal["logs", "checkpoints"]
 
 @dataclass(frozen=True)
 class AttemptEntry:
+    """The entry of one attempt's log or checkpoint."""
+
     id: str
     fields: Record
 
     @property
     def name(self) -> str:
-        """That of the attempt's record."""
+        """The name of the attempt's record, such as `align-3`."""
         return field(self.fields, "work", str)
 
     @property
@@ -51,7 +53,7 @@ class AttemptEntry:
 
 
 def entries_in(document: Document, section: Section) -> list[AttemptEntry]:
-    """Oldest first. Damaged ones are left to gc to complain of."""
+    """The entries of one section, oldest first. Damaged ones are passed over: gc reports them."""
     entries = []
     for id, fields in (document.logs if section == "logs" else document.checkpoints).items():
         entry = AttemptEntry(id, fields)
@@ -62,7 +64,7 @@ def entries_in(document: Document, section: Section) -> list[AttemptEntry]:
 
 
 def surplus_logs(document: Document, now: datetime) -> set[str]:
-    """The attempts whose work has since been removed, and all but the last few failures."""
+    """The attempts whose logs may go early: all but the last few failures, and removed works."""
     surplus, later_failures = set(), Counter[str]()
     for entry in reversed(entries_in(document, "logs")):
         has_failed = "error" in entry.fields
@@ -74,14 +76,14 @@ def surplus_logs(document: Document, now: datetime) -> set[str]:
 
 
 def committed_results(document: Document, work: str) -> Iterator[Result]:
-    """Those in `works`, and the shards that are staged."""
+    """The work's records in `works`, and its shards that are staged."""
     yield from document.readable_results(work)
     for shard_set in ShardSet.all_in(document, work):
         yield from shard_set.members
 
 
 class LaterSuccesses:
-    """Tells whether a success or `lw rm` has come after an attempt, and so closed its case."""
+    """Tells whether a success or `lw rm` came after an attempt, which then no longer matters."""
 
     def __init__(self, document: Document, now: datetime) -> None:
         self._document, self._now = document, now
@@ -140,6 +142,7 @@ def unfinished_force(document: Document, work: str) -> datetime | None:
 
 
 def works_to_remove(document: Document, work: str | None, ledger: Ledger) -> list[str]:
+    """What `lw rm` would take: works with a result, a checkpoint or the log of a failure."""
     known = [*document.record_names]
     if document.checkpoints or document.logs:
         now = ledger.now()

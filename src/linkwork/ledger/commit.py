@@ -1,4 +1,4 @@
-"""Where one attempt stands in one snapshot of its document, and the change that commits it."""
+"""Decides whether an attempt may commit, and builds the change that does it."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -25,6 +25,12 @@ class Outcome(Enum):
 
 
 class CommitCheck:
+    """Holds one attempt against one reading of its document. It writes nothing itself.
+
+    Each change that it builds expects the parts of the document on which it was decided, so it does
+    not apply if one of them has changed since.
+    """
+
     def __init__(self, document: Document, draft: Draft, place: Place, now: datetime) -> None:
         self.document, self.draft, self.place, self.now = document, draft, place, now
         self.attempt, self.work = draft.attempt, draft.attempt.whole_work
@@ -38,9 +44,10 @@ class CommitCheck:
 
     @cached_property
     def must_stage(self) -> bool:
-        """A shard goes straight to `works` only if it belongs with what is there.
+        """Whether this shard must wait in `_lw.staged`, so that the present result stays whole.
 
-        Of a complete result, that is sure only for another try of the run that made it.
+        A shard goes straight to `works` only if it belongs with the shards that are there. If those
+        are complete, that is certain only for another try of the run that made them.
         """
         if self.attempt.shard is None:
             return False
@@ -55,7 +62,7 @@ class CommitCheck:
 
     @property
     def predecessor(self) -> Result | None:
-        """What lies where this attempt's record would go."""
+        """The record, if any, that this attempt's would replace: in `works`, or in its set."""
         return self._member if self.must_stage else self._own
 
     @property
@@ -65,7 +72,7 @@ class CommitCheck:
 
     @property
     def outcome(self) -> Outcome | None:
-        """None while the attempt has yet to commit, and may."""
+        """How the attempt has already won or lost. None if it has yet to commit, and still may."""
         attempt = self.attempt
         if self._own and self._own.attempt == attempt.id:
             return Outcome.COMMITTED
@@ -99,7 +106,7 @@ class CommitCheck:
 
     @property
     def unchanged(self) -> Change:
-        """Fails once the attempt is in `works` or staged, however late the write arrives."""
+        """The condition that makes a write harmless if it lands after the attempt has committed."""
         expect = {f"_lw.pending.{self.attempt.id}.token": self.token}
         if shard := self.attempt.shard:
             held = self._member.attempt if self._member else ABSENT
@@ -120,7 +127,7 @@ class CommitCheck:
         return change | self._replacing([record])
 
     def switch(self) -> Change | None:
-        """The next change for the attempt's set, once that is complete."""
+        """The next change that makes the attempt's set the result. None until it is complete."""
         ours = self.shard_set
         if ours is None or not ours.is_complete or self._protection:
             return None
@@ -166,7 +173,7 @@ class CommitCheck:
         )
 
     def _joining(self, record: Record, count: int) -> Change:
-        """Puts one shard among its kind."""
+        """Puts one shard into `works`, beside the other shards of its result."""
         name, current = self.attempt.work, self.current
         # No attempt would ever replace an earlier record in another number of shards.
         displaced = [

@@ -40,7 +40,7 @@ def _summary_of(work: Work) -> Fields:
 
 
 def history_fields(work: Work, only: str | None = None) -> dict[str, Fields]:
-    """What the retired entries of its records gain, by the records' names."""
+    """What each of the work's records takes along to `_lw.retired`, to be part of the history."""
     fields: dict[str, Fields] = {}
     for result in () if work.incomplete_reason else work.results:
         if result.stored and only in (None, result.work):
@@ -55,7 +55,10 @@ def history_fields(work: Work, only: str | None = None) -> dict[str, Fields]:
 
 
 def unfinished_entry(document: Document, work: Work, name: str) -> str | None:
-    """The id of an earlier result that is retired shard by shard, and still lacks this one."""
+    """The id under which the shard `name` belongs in the history, if its result is partly there.
+
+    That happens when the shards of a complete result are replaced one at a time.
+    """
     for id, entries in _grouped(document).items():
         summary = _summary_in(entries)
         is_alike = (summary.get("work"), summary.get("shard_count")) == (
@@ -72,7 +75,7 @@ def unfinished_entry(document: Document, work: Work, name: str) -> str | None:
 
 
 def replaced_results(document: Document) -> dict[str, list[HistoryEntry]]:
-    """For each work, those that gc has not begun to take, newest first."""
+    """For each work, its earlier results that gc has not begun to delete, newest first."""
     history = defaultdict(list)
     for id, entries in _grouped(document).items():
         with suppress(TypeError, KeyError):  # an entry is missing, or was edited
@@ -97,7 +100,7 @@ def history_of(document: Document, name: str) -> list[HistoryEntry]:
 
 
 def find_in_history(document: Document, name: str, id: str) -> HistoryEntry:
-    """The start of an id is enough."""
+    """The result with this id, or with an id that starts like this."""
     history = history_of(document, name)
     found = [each for each in history if id and each.id.startswith(id.lower())]
     if len(found) > 1:

@@ -70,7 +70,7 @@ class Journal:
         self._changed.set()
 
     def note_usage(self, usage: Usage) -> None:
-        """Its seconds stand for the stage's: a sidecar starts later than the program."""
+        """The program's own time replaces that of the stage, since a sidecar starts after it."""
         self._row = self._row | {"usage": asdict(usage), "running_seconds": usage.seconds}
 
     def hand_over(self, within: float) -> None:

@@ -79,14 +79,14 @@ class Ledger:
         )
 
     def ids(self, after: str, limit: int) -> list[str]:
-        """Of the next documents, those that are not vacant."""
+        """The ids among the next `limit` documents after `after`, without the vacant ones."""
         page = map(lenient_document, islice(self.scan(after, NAMES, wanted=limit), limit))
         return [each.target for each in page if not each.is_vacant]
 
     def scan(
         self, after: str = "", view: View = WHOLE, *, wanted: int = PAGE_SIZE, prefix: str = ""
     ) -> Iterator[Fields]:
-        """`wanted` is how many the caller expects to take. Pages grow if it takes more."""
+        """The documents in order of id. `wanted` is the size of the first page that is fetched."""
         limit = min(wanted, PAGE_SIZE)
         while page := self._retry(partial(self._documents.page, after, limit, view, prefix)):
             for fields in page:
@@ -96,7 +96,7 @@ class Ledger:
             limit = min(2 * limit, PAGE_SIZE) if len(page) == limit else len(page) + 1
 
     def matching(self, pattern: str, view: View = WHOLE) -> Iterator[Fields]:
-        """The documents whose ids match, read from the first id that can."""
+        """The documents whose ids match the pattern. Those that cannot match are not read."""
         start, matches = pattern.partition("*")[0], wildcard(pattern).match
         if matches(start) and (first := self._retry(partial(self._documents.read, start))):
             yield first
@@ -124,7 +124,10 @@ class Ledger:
         document: Document,
         is_whole: Callable[[Result], bool],
     ) -> bool:
-        """False if the attempt's run already has this result. Fails if it could not fit."""
+        """Whether the program has to run. It need not if an earlier try of this run has committed.
+
+        It fails now, and not after hours of work, if the result could not fit into the document.
+        """
         draft = Draft(attempt, inputs, (), 0, {})
         check = CommitCheck(document, draft, self.place, attempt.started)
         if not (check.is_already_made and check.predecessor and is_whole(check.predecessor)):
@@ -135,7 +138,10 @@ class Ledger:
         return False
 
     def open_ticket(self, draft: Draft) -> Ticket | Outcome:
-        """Announces an upload, so that gc can find it. An Outcome means that none is needed."""
+        """Announces an upload, so that gc can find it if it is never committed.
+
+        If the attempt has already committed or has lost, it gives that outcome and no ticket.
+        """
         opened = self._settle(partial(self._open_ticket, draft))
         return self._settle(partial(self._switch, draft)) if opened is Outcome.STAGED else opened
 
@@ -158,6 +164,7 @@ class Ledger:
         return ticket
 
     def commit(self, ticket: Ticket, manifest_sha256: str, digest: str | None = None) -> Outcome:
+        """Makes the uploaded objects the work's result or, for some shards, stages them."""
         try:
             outcome = self._settle(partial(self._commit, ticket, manifest_sha256, digest))
             if outcome is Outcome.STAGED:
@@ -182,6 +189,7 @@ class Ledger:
         return Outcome.STAGED if check.must_stage else Outcome.COMMITTED
 
     def _abandon(self, check: CommitCheck, ticket: Ticket) -> None:
+        """Hands the upload of an attempt that has lost over to gc."""
         attempt = check.attempt
         is_history = "result" in check.document.retired.get(attempt.id, {})
         # Any other ticket leads gc to the same objects.
@@ -239,7 +247,7 @@ class Ledger:
             raise _overtaken(work.name, "pinned" if is_pinned else "changed")
 
     def note_sheet(self, work: Work, sheet: str | None) -> None:
-        """Says to which sheet, if any, the result that the caller saw belongs."""
+        """Records which sheet, if any, a source belongs to. It does nothing after a new put."""
         result, path = work.newest, f"works.{work.name}.sheet"
         if result.stored and not result.shard:
             expect = {f"works.{work.name}.attempt": result.attempt}
@@ -281,6 +289,8 @@ class Ledger:
             raise _Conflict
 
     def _settle(self, operation: Callable[[], T]) -> T:
+        """Repeats an operation, which begins with a read, until its update meets no conflict."""
+
         def until_no_conflict() -> T:
             for _ in range(_CONFLICTS_BEFORE_BACKOFF):
                 try:
@@ -307,7 +317,7 @@ def _check_addressable(names: Sequence[str]) -> None:
 
 
 def _tombstone(document: Document, name: str, work: Work | None) -> Fields:
-    """An incomplete work has had no reader, so what is known of the one before it still holds."""
+    """What `lw rm` notes of a work. Nothing has read an incomplete one, so an older note stays."""
     made = (
         Provenance.of(work) if work and not work.incomplete_reason else document.tombstone_of(name)
     )

@@ -16,6 +16,7 @@ from linkwork.stores.change import ABSENT, Change
 
 
 def entry_of(attempt: Attempt, place: Place, now: datetime) -> Fields:
+    """The fields by which gc finds an attempt's objects."""
     return {"work": attempt.work, "prefix": attempt.prefix, **place._asdict(), "since": now}
 
 
@@ -30,7 +31,10 @@ def unchanged(document: Document, names: Iterable[str], field: str = "attempt") 
 
 
 def is_kept_as_a_source(entry: Record) -> bool:
-    """An entry from before format 3 does not say, and is kept unless it shows a program."""
+    """Whether gc must spare this retired entry, since it is a source that has been replaced.
+
+    An entry from before format 3 does not say, and is spared unless it shows signs of a program.
+    """
     if "result" not in entry or "released" in entry:
         return False
     if "source" in entry:
@@ -46,6 +50,8 @@ def is_path_segment(name: object) -> bool:
 
 @dataclass(frozen=True)
 class Retirer:
+    """Builds the changes that move records to `_lw.retired`, where gc finds them."""
+
     document: Document
     place: Place
     now: datetime
@@ -92,7 +98,7 @@ class Retirer:
         return change
 
     def entry(self, name: str, record: object, kept: Fields | None = None) -> Fields:
-        """A plain or foreign result gets none: its objects are not ours."""
+        """The entry of `_lw.retired` for a record. There is none if its objects are not ours."""
         if not isinstance(record, Mapping) or "format" not in record:
             return {}
         if record.get("home") != self.place.home or not is_path_segment(record.get("attempt")):

@@ -25,6 +25,7 @@ _DERIVED = ("name", "prefix", "shard")
 
 
 def set_id(draft: Draft, place: Place) -> str:
+    """Shards with the same id are parts of one result."""
     attempt = draft.attempt
     count = attempt.shard and attempt.shard.count
     run = attempt.run.id if attempt.run else attempt.group
@@ -48,6 +49,7 @@ def _marks(inputs: Sequence[Input]) -> list[str]:
 
 
 def own_part(record: Record) -> Fields:
+    """The fields of a shard's record that are not stored once for its whole set."""
     return {name: value for name, value in record.items() if name not in (*_SHARED, *_DERIVED)}
 
 
@@ -124,6 +126,7 @@ class ShardSet:
         return [found for index in self.fields["shards"] if (found := self.member(int(index)))]
 
     def without(self, gone: Sequence[Result]) -> Change:
+        """The change that takes these shards out, and removes the set if they were its last."""
         if len(gone) == len(self.members):
             return self.unchanged | Change({}, unset=[self.path])
         paths = [f"{self.path}.shards.{each.shard.index}" for each in gone if each.shard]
@@ -135,7 +138,7 @@ def member_path(id: str, index: int) -> str:
 
 
 def staging_of(id: str, work: str, record: Record, now: datetime) -> Change:
-    """Adds a shard to its set. All shards thereby get the `inputs` of the last to arrive."""
+    """The change that adds a shard to its set, and makes its `inputs` those of the whole set."""
     path, shard = f"_lw.staged.{id}", record["shard"]
     return Change(
         {},

@@ -19,7 +19,10 @@ class Shard:
         return f"{self.index:0{len(str(self.count - 1))}}/"
 
     def rest_of(self, path: str) -> str | None:
-        """What follows this shard's directory in the path, which may spell it 3 or 03."""
+        """The part of a path below this shard's directory, or None if it lies elsewhere.
+
+        For shard 3, both `3/a.txt` and `03/a.txt` give `a.txt`.
+        """
         top, _, rest = path.partition("/")
         return rest if top.isdecimal() and top.lstrip("0") == str(self.index).lstrip("0") else None
 
@@ -48,6 +51,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Attempt:
+    """One try at one step. It uploads under a prefix of its own, so it can harm no other."""
+
     target: str
     work: str  # for a shard, `<work>-<index>`
     version: str
@@ -61,6 +66,7 @@ class Attempt:
 
     @property
     def group(self) -> str | None:
+        """Without a scheduler, shards form one result only within one Job or command."""
         is_grouped = self.shard and not self.run and (self.job or self.command)
         return short_hash(self.job, self.command) if is_grouped else None
 
@@ -79,6 +85,8 @@ class Attempt:
 
 @dataclass(frozen=True)
 class StepSettings:
+    """All that a step is told: by `LW_` variables in a pod, or directly by the local runner."""
+
     target: str
     work: str
     version: str

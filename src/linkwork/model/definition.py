@@ -1,4 +1,4 @@
-"""What a pipeline file and a template both say: how each work is made, and from what."""
+"""What a pipeline file and a template both say: how one work is made, and from what."""
 
 import math
 from collections.abc import Mapping
@@ -77,6 +77,8 @@ class Definition:
 
 @dataclass(frozen=True)
 class Expectation:
+    """What a definition asks of its work's result. A result that differs from it is stale."""
+
     version: str
     wiring: Wiring
     recipe: Recipe | None

@@ -28,7 +28,10 @@ ALL_WORKS = "*"  # in `_lw.removed`, for `lw rm TARGET`
 
 @dataclass(frozen=True)
 class Provenance:
-    """How a complete work was made. It outlives the work, for the sake of its dependants."""
+    """How a complete work was made.
+
+    `lw rm` leaves this behind as a tombstone, so that the work's dependants can still be judged.
+    """
 
     identity: Input
     version: str | None
@@ -66,7 +69,10 @@ class Provenance:
 
 
 class Document:
-    """A snapshot. A record is parsed when asked for, so a damaged one spoils only its own work."""
+    """One reading of a target's document.
+
+    A record is parsed only when it is asked for, so a damaged one spoils only its own work.
+    """
 
     def __init__(self, target: str, fields: Record | None) -> None:
         self.target = target
@@ -97,7 +103,7 @@ class Document:
 
     @property
     def is_vacant(self) -> bool:
-        """Linkwork made it, and it holds no result and no field of the user's."""
+        """Whether nothing is left in it but Linkwork's bookkeeping, as after `lw rm TARGET`."""
         has_others = self.fields.keys() - {"id", "works", "metadata", "_lw"}
         return "_lw" in self.fields and not (self.records or self.metadata or has_others)
 
@@ -121,6 +127,7 @@ class Document:
         return self._works[name]
 
     def readable_results(self, work: str) -> list[Result]:
+        """The work's records, without those that are damaged or of a newer format."""
         results = []
         for name in self.record_names.get(work, ()):
             with suppress(BadData):
@@ -162,7 +169,7 @@ class Document:
 
 
 def lenient_document(fields: Record) -> Document:
-    """One damaged document must not hide the targets after it."""
+    """The document or, if it is damaged, an empty one, so that a scan can go on past it."""
     try:
         return Document(fields["id"], fields)
     except BadData:

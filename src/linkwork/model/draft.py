@@ -1,4 +1,4 @@
-"""A result on its way to a record."""
+"""A result that is about to be uploaded, and the record that it will get."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -11,7 +11,7 @@ from linkwork.model.wiring import Variables
 
 
 class Place(NamedTuple):
-    """Whose objects they are. gc deletes only those of its own place."""
+    """The bucket and the collection that own some objects. gc deletes only those of its own."""
 
     bucket: str
     home: str
@@ -36,7 +36,7 @@ class Draft:
 
     @property
     def account(self) -> Fields:
-        """The part of the record that a manifest cannot tell."""
+        """How the result was made. The manifest gets a copy, from which `lw restore` reads it."""
         attempt, run = self.attempt, self.attempt.run
         fields: Fields = {
             "name": attempt.work,

@@ -22,9 +22,10 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Input:
-    """Which result an attempt read. A plain record has no attempt, so its time stands in.
+    """Names the result that an attempt read, so that a later change to it can be noticed.
 
-    For a gather, `target` is the pattern and `attempt` is one hash over all its members.
+    A plain record has no attempt, so its time stands in for one. For a gather, `target` is the
+    pattern, and `attempt` is one hash over all the members.
     """
 
     target: str
@@ -40,17 +41,18 @@ class Input:
 
     @property
     def mark(self) -> tuple[str | None, ...]:
-        """The same for two inputs that count as the same."""
+        """A value that is equal for two inputs exactly if they count as the same input."""
         which = (self.digest,) if self.digest else (self.attempt, self.updated)
         return self.target, self.work, *which
 
     def is_met_by(self, present: "Input") -> bool:
+        """Whether `present` is still the result that was read, or has the same content."""
         return self == present or (self.digest is not None and self.digest == present.digest)
 
 
 @dataclass(frozen=True)
 class Stored:
-    """What format 1 says about a result, beyond a plain record."""
+    """Where Linkwork has stored a result. A plain record, written by another tool, lacks this."""
 
     attempt: str
     started: datetime
@@ -63,6 +65,8 @@ class Stored:
 
 @dataclass(frozen=True)
 class Result:
+    """One record of `works`: the result of a work, or of one of its shards."""
+
     target: str
     work: str
     record: Record
@@ -102,6 +106,7 @@ class Result:
         return metadata if isinstance(metadata, Mapping) else {}
 
     def began_after(self, started: datetime, attempt: str, now: datetime) -> bool:
+        """Whether this result's attempt started later than the given one, and so wins over it."""
         if self.stored is None or self.record.get("status") != SUCCEEDED:
             return False
         # A start in the future comes from a wrong clock, and would block the work until then.
@@ -125,7 +130,10 @@ def _is_known(record: Any) -> bool:
 
 
 def may_be_source(record: Record) -> bool:
-    """Before format 3 no record said so, and one that shows no sign of a program counts as one."""
+    """Whether the record could be that of `lw put` or `lw import`.
+
+    Format 3 says so. In earlier formats, any record that shows no sign of a program counts.
+    """
     if record.get("format") == FORMAT:
         return record.get("source") is True
     return not any(map(record.get, ("usage", "recipe", "inputs", "gathered", "shard")))
@@ -191,7 +199,7 @@ def parse_inputs(record: Record) -> tuple[Input, ...]:
 
 
 def inputs_as_fields(inputs: Sequence[Input]) -> dict[str, Any]:
-    """Gathers stand apart, since each of the other inputs names one result."""
+    """The fields `inputs` and `gathered` of a record. The reverse of `parse_inputs`."""
     gathered = [
         {"work": read.work, "pattern": read.target, "count": read.members, "digest": read.attempt}
         | ({"sources": list(read.sources)} if read.sources else {})

@@ -18,6 +18,8 @@ Variables = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Dependency:
+    """A work that must have a result before this one runs, and the `items` to download from it."""
+
     work: str
     version: str | None = None
     target: str | None = None  # None: the step's own
@@ -84,6 +86,8 @@ class Matrix:
 
 @dataclass(frozen=True)
 class Wiring:
+    """How a work is connected to others, whether a pipeline file or `LW_` variables said so."""
+
     dependencies: tuple[Dependency, ...] = ()
     outputs: tuple[str, ...] = ()
     shards: int | None = None
@@ -94,7 +98,7 @@ class Wiring:
 
     @property
     def has_counted_shards(self) -> bool:
-        """One for each piece of the split dependency, so their number is known only then."""
+        """Whether it has a shard for each piece of its split, however many there are."""
         return self.split is not None and self.shards is None
 
     @property

@@ -22,6 +22,7 @@ class Work:
 
     @classmethod
     def of(cls, name: str, results: Sequence[Result]) -> "Work | None":
+        """The work that these records make up. Those with another number of shards are left out."""
         if not results:
             return None
         newest = max(results, key=lambda result: result.started)
@@ -56,14 +57,17 @@ class Work:
 
     @property
     def is_source(self) -> bool:
-        """Whether it is surely one. Each program's record that has a digest has its usage too."""
+        """Whether it is certain to come from `lw put` or `lw import`, unlike `may_be_source`.
+
+        In formats 1 and 2, a program's record has a digest only if it has its usage too.
+        """
         result = self.newest
         is_sure = result.record.get("format") == FORMAT or "run" not in result.record
         return bool(result.digest) and is_sure and may_be_source(result.record)
 
     @property
     def sheet(self) -> str | None:
-        """The one whose row gave its target this work."""
+        """The name of the sheet from which this work was imported, if any."""
         sheet = self.newest.record.get("sheet")
         return sheet if isinstance(sheet, str) else None
 
@@ -107,7 +111,11 @@ class Work:
         return Input(target, self.name, attempt, digest=self.digest)
 
     def as_input_of(self, recipe: Recipe | None) -> Input:
-        """What a dependant records. Without a recipe, any new result here makes it stale."""
+        """What a dependant records of this work.
+
+        A dependant with a recipe gets the digest, and stays current if this work is made again with
+        the same content. Any other becomes stale with each new result here.
+        """
         return self.identity if recipe else replace(self.identity, digest=None)
 
     @cached_property

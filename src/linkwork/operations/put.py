@@ -63,7 +63,10 @@ def store_source(
     *,
     sheet: str | None = None,
 ) -> Put:
-    """A pinned result stays. Without a `sheet`, it still belongs to that of the one before it."""
+    """Stores files as a source, unless they are already there or the present result is pinned.
+
+    Without a `sheet`, the new result belongs to the sheet of the result that it replaces.
+    """
     ledger = Ledger(stores)
     present = Work.of(attempt.work, ledger.read(attempt.target).readable_results(attempt.work))
     sheet = sheet or (present.sheet if present else None)
@@ -100,7 +103,7 @@ def _contents_of(work: Work, stores: Stores) -> Contents | None:
 def _is_already(
     present: Work, contents: Contents, draft: Draft, outputs: Outputs, stores: Stores
 ) -> bool:
-    """The digest leaves out where a link leads, and whether the objects are still there."""
+    """Whether the present result is exactly this one, with the same links and no object missing."""
     result = present.newest
     ours = draft.attempt.version, draft.size, draft.metadata
     if (result.version, present.size, result.metadata) != ours:
@@ -121,6 +124,7 @@ def _is_already(
 
 
 def _loss(earlier: Work, contents: Contents | None, outputs: Outputs) -> str | None:
+    """A warning that names the files that the new result lacks, and how to get them back."""
     kept = {"", *(entry.path for entry in outputs.entries)}
     labels = (label for result in earlier.results for label in result.artifacts)
     if contents and not earlier.shard_count:  # of a directory that is gone, only its name

@@ -1,4 +1,4 @@
-"""Publishes an earlier result again. It is a step whose program only copies."""
+"""`lw restore`: downloads an earlier result, publishes it again, and pins it."""
 
 import secrets
 from dataclasses import replace

@@ -22,6 +22,8 @@ _RUNS_FOR_A_CORE = 10  # enough to fill it with works of `cpu: 0.1`
 
 
 class Submit:
+    """One `lw submit`: chooses the runner, plans every target, and then waits for the runs."""
+
     def __init__(
         self,
         work: str,

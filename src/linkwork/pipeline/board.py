@@ -15,6 +15,8 @@ _CANCELLATIONS_KEPT = 1000
 
 @dataclass
 class ObservedRun:
+    """A run's latest status, and when the scheduler saw it appear, begin and end."""
+
     status: RunStatus
     # Places in the order of events, which unlike the clocks of two machines can be compared.
     appeared: int
@@ -41,7 +43,7 @@ class RunBoard:
         return [seen for runs in list(self._by_work.values()) for seen in list(runs.values())]
 
     def note(self, status: RunStatus) -> ObservedRun | None:
-        """The run's sighting, if this is news about a run that was unknown or active."""
+        """Takes in a runner's event. Gives the run if it is new, or was active and has changed."""
         if status.uid in self._discarded:
             if status.state == "gone":
                 self._discarded.remove(status.uid)

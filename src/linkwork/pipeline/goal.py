@@ -1,4 +1,7 @@
-"""What someone has asked for, and what is left to do for it."""
+"""What a submit or the service was asked for, and what is left to do for it.
+
+A Request has a Goal for each target. A Goal has a Need for each work that is not current yet.
+"""
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
@@ -21,7 +24,7 @@ _FAILURES_PASSED_ON = 20
 class Round:
     """Brings the members of one gather up to date, each as a goal of its own.
 
-    Whoever needs the gather is planned again only when all are over, and not after each run.
+    The goals that wait for the gather are planned again once, when the last member has ended.
     """
 
     unfinished: int = 0
@@ -45,7 +48,7 @@ class Request:
     rounds: dict[tuple[str, str], Round] = field(default_factory=dict)  # by work and pattern
 
     def forget_surveys(self, works: Container[str]) -> None:
-        """But not those whose members are still being made."""
+        """Makes the next plan survey these gathers anew, unless their members are being made."""
         for key in [key for key in self.surveys if key[0] in works]:
             if key not in self.rounds or not self.rounds[key].unfinished:
                 del self.surveys[key]
@@ -74,7 +77,7 @@ class Need:
 
     @property
     def outcome(self) -> str:
-        """For a need that failed or was cancelled: that, without the cause."""
+        """Says that the need failed or was cancelled, without the cause."""
         verb = "was cancelled" if self.state == "cancelled" else "failed"
         job = f" (Job {self.job})" if self.job else ""
         return f"Work {quoted(self.work)} {verb} on {quoted(self.target)}{job}"
@@ -105,13 +108,18 @@ class Goal:
 
 
 def is_stuck(needs: list[Need]) -> bool:
+    """Whether nothing more can happen for a goal with these needs."""
     states = {need.state for need in needs}
     moves = states & {"due", "running"} or any(need.gathers for need in needs)
     return "cancelled" in states or (bool(states) and not moves)
 
 
 def await_members(goal: Goal, needs: list[Need], add: Callable[[Goal], None]) -> list[Need]:
-    """The same needs. One whose members have all failed waits no more, and follows theirs."""
+    """Makes a goal of each stale member of the needs' gathers, and gives the needs back.
+
+    Where the only members left have failed, their failures come before the need, which stops
+    waiting.
+    """
     settled: list[Need] = []
     for need in needs:
         awaited = []
@@ -139,7 +147,7 @@ def _begin(
 
 
 def finish_member(goal: Goal) -> Iterable[Goal]:
-    """Notes how it ended, and gives the goals that can now go on."""
+    """Notes how a member's goal has ended. After the last, it gives the goals that waited."""
     round, goal.round = goal.round, None
     if round is None:
         return ()

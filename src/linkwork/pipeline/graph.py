@@ -48,7 +48,7 @@ class Pipeline:
 
     @cached_property
     def gathers_touched_by(self) -> dict[str, set[str]]:
-        """For each work, the gathered works whose members may look different after its run."""
+        """For each work, the gathered works that must be surveyed anew after it has run."""
         touched: dict[str, set[str]] = {}
         for name, definition in self.definitions.items():
             for gather in definition.wiring.gathers:

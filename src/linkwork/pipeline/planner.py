@@ -110,7 +110,11 @@ class Planner:
         return None
 
     def _forced_at(self, target: str, name: str) -> datetime | None:
-        """A run that is not forced itself goes on with a forced one, never with one before that."""
+        """When the forced run that this run belongs to was asked for, if it belongs to one.
+
+        An ordinary submit carries on an unfinished forced run, so it takes up no shard from before
+        that.
+        """
         request, document = self._goal.request, self._currency.document(target)
         is_asked_for = (target, name) == (self._goal.root or self._goal.key)
         own = request.not_before if is_asked_for else None
@@ -159,7 +163,11 @@ class Planner:
     def _inputs(
         self, target: str, definition: Definition, *, has_to_wait: bool
     ) -> Generator[Key, Work | None, list[Work | None]]:
-        """Each of them if it is current. A removed one is made again only once it is needed."""
+        """The result of each dependency, or None for one that is not current.
+
+        An input that `lw rm` has taken is made again only when the others show that the work must
+        run.
+        """
         verdict = self._currency.verdict_on(target, definition.work)
         dependencies = definition.wiring.dependencies
         may_stay = verdict is not None and verdict.kind == "upstream"
@@ -176,10 +184,12 @@ class Planner:
         return inputs
 
     def _is_spared(self, target: str, needed: Dependency) -> bool:
+        """Whether the dependency has been removed, but would be current if it were still there."""
         key = needed.target or target, needed.work
         return bool(self._currency.why_out_of_date(*key)) and not self._currency.verdict_on(*key)
 
     def _source(self, target: str, needed: Dependency) -> Work | None:
+        """The result of a dependency that the pipeline does not define. It must be there."""
         document = self._currency.document(target)
         work = document.work(needed.work)
         if lack := unmet_reason(needed, work):
@@ -219,6 +229,7 @@ class Planner:
         )
 
     def _unless_tried(self, due: Need, run: Run) -> Need:
+        """The need as it is or, if the same run has already ended in vain, as failed."""
         tried = self._goal.request.endings.get(run.key) or self._earlier_failure(run)
         if tried is None:
             return due

@@ -49,7 +49,7 @@ class Run:
 
     @cached_property
     def id(self) -> str:
-        """A retry keeps it, and two schedulers that see the same results agree on it."""
+        """Names the run. Its retries keep the id, and two schedulers agree on it."""
         whole = (
             self.replaces.identity
             if self.replaces and not self.replaces.incomplete_reason
@@ -123,7 +123,7 @@ class Runner(Protocol):
         """Stops the run, which is then told of as gone."""
 
     def discard(self, ended: RunStatus) -> None:
-        """Clears the way for a run of the same id."""
+        """Forgets a run that has ended, so that another with its id can start."""
 
     def explain(self, failed: RunStatus) -> str: ...
 

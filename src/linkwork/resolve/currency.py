@@ -81,9 +81,10 @@ def _weight_of(document: Document) -> int:
 
 
 class Currency:
-    """Its answers fit together, since each document and each gather is looked at once.
+    """Judges works. It reads each document and each gather once, so its verdicts agree.
 
-    `rerun_reason` is the scheduler's own reason, if any, not to accept a complete result.
+    `expectations` are the pipeline's definitions; without them, the records alone decide.
+    `rerun_reason` lets the scheduler reject a result that is otherwise current, as for `--force`.
     """
 
     def __init__(
@@ -103,7 +104,7 @@ class Currency:
         self.verdict_on = MemoizedWalk(self._judge).of
 
     def survey(self, work: str, pattern: str, recorded: tuple[str, ...] = ()) -> Survey:
-        """Without a definition of the work, its own sources are as a gather has `recorded` them."""
+        """The members of a gather. `recorded` are the work's own sources, if it is undefined."""
         key, expected = (work, pattern), self._expected(work)
         if key not in self._surveys:
             sources = tuple(sorted(expected.sources)) if expected else recorded
@@ -227,7 +228,7 @@ class Currency:
         return None
 
     def _has_changed_upstream(self, target: str, removed: str, since: datetime) -> bool:
-        """For an intermediate that went without a trace, its definition and the times decide."""
+        """For an input that is gone without a tombstone: whether what it was made from is newer."""
         expected = self._expected(removed)
         for needed in expected.wiring.dependencies if expected else ():
             home = needed.target or target

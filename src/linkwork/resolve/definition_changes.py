@@ -1,4 +1,4 @@
-"""What a work's definition asks of its result, and how a result can depart from that."""
+"""Compares a result with its work's present definition."""
 
 from linkwork.core.text import counted, printable, quoted
 from linkwork.model.definition import Expectation

@@ -1,4 +1,4 @@
-"""The members of a gather, and the one hash that stands for all of them."""
+"""Finds the members of a gather: the targets whose result of one work it reads."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from linkwork.stores.ports import View
 
 
 class MemberIds(NamedTuple):
-    """What tells a member's result from another, to a reader without and with a recipe."""
+    """The two ids of a member's result. A reader with a recipe goes by the digest."""
 
     by_attempt: str
     by_digest: str
@@ -46,7 +46,7 @@ class Survey:
     partial: dict[str, str] = field(default_factory=dict)  # which of the sources a target lacks
 
     def admits(self, document: Document) -> bool:
-        """A target without the work's own sources is no member, whatever results it still holds."""
+        """Whether the target is a member. For that, it must have the work's own sources."""
         absent = [name for name in self.sources if name not in document.record_names]
         if 0 < len(absent) < len(self.sources):
             self.partial[document.target] = self.lacking[document.target] = (
@@ -55,7 +55,7 @@ class Survey:
         return not absent
 
     def refuse_partial(self, reader: str) -> None:
-        """Most often, two sheets spell one id differently."""
+        """Fails if a target has only some of the sources, as after a typo in an id."""
         partial = [f"{quoted(t)} {lack}" for t, lack in self.partial.items() if t != reader]
         if partial:
             raise NotReady(
@@ -72,7 +72,7 @@ class Survey:
         return all(target == reader for group in (self.lacking, self.stale) for target in group)
 
     def as_input_of(self, reader: str, *, has_recipe: bool) -> Input:
-        """A target is never its own member."""
+        """What the target `reader` records of this gather. It is never one of its own members."""
         if reader in self.marks:
             others = {target: marks for target, marks in self.marks.items() if target != reader}
             return self._inputs_from(others)[has_recipe]

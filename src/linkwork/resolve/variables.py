@@ -17,7 +17,7 @@ _LONGEST_VARIABLE = 2**17 - 1  # the kernel's limit, with its name and =
 
 
 def matrix_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
-    """Its own combination, or that of the shard that it carries on."""
+    """The shard's values: from its own matrix, or from the shard that it gets of its split."""
     wiring, shard = step.wiring, step.shard
     if shard and wiring.matrix:
         return wiring.matrix.combination(shard.index)
@@ -60,7 +60,7 @@ def variables_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
 
 
 def results_read(step: StepSettings, work: Work) -> tuple[Result, ...]:
-    """All of the work's, unless each shard of the step follows one of them."""
+    """The results of a dependency that the step reads: all, or just its own shard of a split."""
     follows = step.wiring.has_counted_shards and step.wiring.split == work.name
     if follows and step.shard and work.shard_count:
         return (work.results[step.shard.index],)

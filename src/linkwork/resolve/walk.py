@@ -1,4 +1,4 @@
-"""Follows a question from work to work, without recursion."""
+"""Answers a question about a work that depends on the answers for the works that it reads."""
 
 from collections.abc import Callable, Generator
 from typing import Generic, TypeVar
@@ -11,7 +11,10 @@ Visit = Generator[Key, T | None, T | None]
 
 
 class MemoizedWalk(Generic[T]):
-    """Answers one question for each work. It keeps its own stack: a chain can be thousands deep."""
+    """Like a cached recursive function, but with a stack of its own, for chains of any depth.
+
+    Where the function would call itself, it writes `answer = yield target, work`.
+    """
 
     def __init__(self, inquire: Callable[[str, str], Visit[T]]) -> None:
         self._inquire = inquire

@@ -15,7 +15,7 @@ from linkwork.pipeline.runner import RunStatus
 
 @dataclass
 class WorkActivity:
-    """About one work on one target."""
+    """What the scheduler knows about one work on one target."""
 
     active: RunStatus | None = None
     last_failure: ObservedRun | None = None  # the last run that failed or was cancelled
@@ -25,7 +25,7 @@ class WorkActivity:
 
 @dataclass
 class Activity:
-    """Take it before the documents: a run that it no longer shows has its result in those."""
+    """Take this before reading the documents, so that an ended run has its result there."""
 
     board: RunBoard
     goals: Iterable[Goal]

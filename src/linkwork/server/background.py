@@ -32,7 +32,11 @@ class Reading(Generic[T]):
 
 
 class Background(Generic[T]):
-    """A quick one is worked out for each caller. A slow one is shared, and renewed on demand."""
+    """A value that is slow to work out only in a large store.
+
+    While it is quick, each caller gets a fresh one. Once it is slow, callers share the last one,
+    and a thread renews that when it gets old.
+    """
 
     def __init__(self, work_out: Callable[[], T]) -> None:
         self._work_out = work_out

@@ -1,4 +1,4 @@
-"""Keeps the chains that the service was asked for going."""
+"""Runs the scheduler for the service, and carries its requests on after a restart."""
 
 import copy
 import math
@@ -31,7 +31,10 @@ class Busy(Failure):
 
 
 class Driver:
-    """Its goals are only a cache: each Job names its goal, and so does the goal's document."""
+    """Owns the service's goals.
+
+    It can lose them without harm: each Job names its goal, and so does the target's document.
+    """
 
     shares_goals = True
 

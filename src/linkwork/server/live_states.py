@@ -47,7 +47,7 @@ class TargetStates:
 
 @dataclass
 class StateView:
-    """One look at some targets, whose answers fit together."""
+    """Judges targets by one reading of the pipeline and the scheduler, so that the states agree."""
 
     loaded: LoadedPipeline
     activity: Activity

@@ -1,9 +1,9 @@
-"""Kept logs in the bucket: a ring of segments, and a word on whether the attempt goes on.
+"""Finds and reads the logs that attempts have kept in the bucket.
 
-A step may not delete, so segment 0 has an object of its own and the others take turns in ten.
-Each object starts with a line that holds the number of its segment.
-
-Where a step may not overwrite either, as on GCS, each later copy of `<key>` is `<key>.<serial>`.
+A log is cut into segments of 1 MiB, of which the first and the last ten are kept. A step may not
+delete, so segment 0 has an object of its own, and the others overwrite ten objects in turn. Each
+object starts with a line that holds the number of its segment. Where a step may not overwrite
+either, as on GCS, each later copy of `<key>` is `<key>.<serial>`.
 """
 
 from collections.abc import Iterator
@@ -79,7 +79,7 @@ def _attempts_of(document: Document, work: str) -> list[LoggedAttempt]:
 def latest_attempt(
     document: Document, work: str, shard: int | None, now: datetime
 ) -> LoggedAttempt | None:
-    """Of a sharded work, a shard whose last attempt failed comes first."""
+    """The attempt whose log the user most likely wants: among shards, one that has failed."""
     if shard is None:
         shard = first_failed_shard(document, work, now)
     last = {each.name: each for each in _attempts_of(document, work)}
@@ -119,7 +119,7 @@ def _is_open(attempt: LoggedAttempt, successes: LaterSuccesses) -> bool:
 
 
 def named_attempt(document: Document, work: str, shard: int | None, id: str) -> LoggedAttempt:
-    """`id` starts that of an attempt, or of a result in `lw history`."""
+    """The attempt whose id starts with `id`, or that of such a result in `lw history`."""
     known = {each.id: [each] for each in _attempts_of(document, work)}
     current = document.work(work)
     history = [(each.id, each.work) for each in replaced_results(document).get(work, ())]
@@ -148,7 +148,7 @@ class LogReader:
         self._position = 0
 
     def state(self, now: datetime) -> Literal["running", "ended", "lost"]:
-        """Ask before `news`: once it has ended, that gives the rest."""
+        """Ask this before `news`: if it says "ended", that call of `news` gives all the rest."""
         listed = chain.from_iterable(self._stores.pages_of(self._prefix))
         states = (item for item in listed if self._name_of(item) == STATE_KEY)
         state = max(states, key=lambda item: (item.size == len(ENDED), item.modified), default=None)

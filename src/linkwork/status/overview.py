@@ -33,7 +33,7 @@ class TargetStatus:
 
     @property
     def notable_attempts(self) -> list[Fields]:
-        """Those under way, and each work's last one if it failed and nothing has made up for it."""
+        """The attempts under way, and each work's last one if it failed and no success followed."""
         last = {row["work"]: row for row in self.attempts}
         successes = LaterSuccesses(self.document, _NEVER)
 
@@ -161,7 +161,7 @@ class Overview:
 
 
 def with_logged(rows: Sequence[Fields], document: Document) -> list[Fields]:
-    """The journal's rows and, in the same form, the other attempts that have a log's entry."""
+    """The journal's rows, and a row like them for each other attempt that has kept a log."""
     logged = {
         entry.id: {
             "attempt": entry.id,
@@ -184,7 +184,7 @@ def _is_complete(document: Document, name: str) -> bool:
 
 
 def statuses(found: TargetStatus, defined: Iterable[str], overview: Overview) -> dict[str, Status]:
-    """Of the works that are defined, and of any other that has a result or an attempt."""
+    """The state of each work that is defined, has a result or has been attempted."""
     target, recorded = found.document.target, {each.name: each for each in found.works}
     attempts: dict[str, list[Fields]] = {}
     for row in found.notable_attempts:

@@ -53,7 +53,7 @@ def rows_of(
     *,
     judges: bool = True,
 ) -> Iterator[Row]:
-    """One for each target and shard, in their order. Unless it judges, it reads only this work."""
+    """A row for each target and shard. Without `judges`, rows have no state and are quicker."""
     warn = warn or logger().warning
     left_out, has_rows, has_unchecked = [], False, False
     surveys: Surveys = {}
@@ -96,7 +96,10 @@ def rows_of(
 
 
 class Columns:
-    """Learns the names from the rows. One that is taken gets `matrix.` or `metadata.` before it."""
+    """The table's columns, learnt from its rows.
+
+    A key whose name is taken gets a prefix, so the metadata key `shard` becomes `metadata.shard`.
+    """
 
     def __init__(self) -> None:
         self._matrix: dict[str, None] = {}

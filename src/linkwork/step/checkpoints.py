@@ -75,7 +75,7 @@ def lay_out_checkpoint(
 def forget_what_force_rules_out(
     attempt: Attempt, key: str, document: Document, ledger: Ledger
 ) -> None:
-    """So that a later submit without --force does not go back to them either."""
+    """Withdraws the checkpoints from before a forced run, so that no later submit resumes one."""
     earlier = [t for t in resumable(document, key, attempt.started) if _is_before_force(t, attempt)]
     withdraw_checkpoints(attempt.target, earlier, ledger)
 
@@ -94,7 +94,7 @@ def _as_result(target: str, saved: AttemptEntry) -> Result:
 
 
 def share_checkpoint(outdir: Path) -> None:
-    """With a program that runs as another user."""
+    """Lets a program that runs as another user write to the checkpoint's files."""
     unvisited = [outdir / CHECKPOINT_DIRECTORY]
     while unvisited:
         path = unvisited.pop()
@@ -170,7 +170,7 @@ class CheckpointSaver:
                 logger().warning(f"the checkpoint is overdue: {obstacle}")
 
     def _try_to_save(self, quiet: float) -> str | None:
-        """Returns what kept it from that, if anything."""
+        """Saves if the files stand still for `quiet` seconds. Otherwise it gives the reason."""
         local_files = self._scan()
         if self._stop.wait(quiet):
             raise _Stopped
@@ -186,7 +186,7 @@ class CheckpointSaver:
         return scan_directory(self._outdir, CHECKPOINT_DIRECTORY, _UNFINISHED)
 
     def _is_new(self, local_files: Sequence[LocalFile]) -> bool:
-        """An empty directory may be the moment between two checkpoints."""
+        """Whether there is something to save. An empty directory is never saved."""
         has_files = any(local.entry.kind == "file" for local in local_files)
         return has_files and _stamps(local_files) != self._saved
 

@@ -53,7 +53,7 @@ def fetch_inputs(
 def refuse_broken_links(
     deliveries: Sequence[Delivery], results: Sequence[Result], destination: Path, stores: Stores
 ) -> None:
-    """A link came without its target. One that led nowhere when it was published may stay so."""
+    """Fails if the items took a link but not its target. A link that was always broken may stay."""
     for delivery in deliveries:
         top, owner = destination / delivery.base, delivery.contents.owner
         links = (entry.path for entry in delivery.contents.entries if entry.kind == "link")
@@ -75,7 +75,7 @@ def refuse_broken_links(
 
 
 def refuse_if_replaced(works: Sequence[Work], ledger: Ledger) -> None:
-    """An object that gc took from a replaced result is no damage: the next try will work."""
+    """For a missing object: if its result has been replaced, gc took it, and a retry will work."""
     for work in works:
         now = ledger.read(work.newest.target).work(work.name)
         if now is None or now.identity != work.identity:

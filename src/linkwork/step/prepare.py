@@ -137,7 +137,7 @@ class _Reading:
 
 
 def _only_dependencies(step: StepSettings, works: Mapping[str, Work]) -> dict[str, Any]:
-    """A document from which a program can read nothing whose change would go unnoticed."""
+    """The `workflow.json` of a pipeline file's work, which holds only its dependencies."""
     records = {r.work: r.record for work in works.values() for r in results_read(step, work)}
     metadata = {name: record.get("metadata", {}) for name, record in records.items()}
     return {"id": step.target, "works": records, "metadata": metadata}

@@ -1,4 +1,4 @@
-"""What an attempt leaves besides its result: its usage, its log and its checkpoint."""
+"""Stores what an attempt leaves besides its result: its usage, its log and its checkpoint."""
 
 import signal
 from dataclasses import asdict
@@ -36,7 +36,7 @@ class AttemptRecorder:
         return self
 
     def prepare(self, step: StepSettings, directories: Directories) -> Plan:
-        """A failure here has no output, but is an attempt's end all the same."""
+        """Runs the first stage. If that fails, the failure is recorded like one of the program."""
         try:
             return prepare(step, self._attempt, directories, self._stores, self._journal.progress)
         except (BadData, NotReady):  # after others, the stores are in no state to be told
@@ -92,5 +92,5 @@ class AttemptRecorder:
 
 
 def carry_on_through_sigterm() -> None:
-    """Hours of work are about to be saved, and the grace period may well be enough for that."""
+    """Ignores SIGTERM from now on, to use the pod's grace period for saving hours of work."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

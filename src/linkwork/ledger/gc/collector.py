@@ -1,4 +1,7 @@
-"""gc's moves. It acts on entries in a document, never on a listing of the bucket."""
+"""What gc may free, and each step of freeing it.
+
+It acts on the entries in a document, never on a listing of the bucket.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -128,7 +131,7 @@ class Collector:
                 superseded.add(key)
 
     def _kept_in(self, document: Document) -> set[str | None]:
-        """Whoever removes a work wants its space back, so nothing of that one is kept."""
+        """The attempts that `--keep` spares. It spares nothing of a work that has been removed."""
         histories = replaced_results(document) if self._keep else {}
         return {
             result.attempt
@@ -143,7 +146,7 @@ class Collector:
         return [s for s in sets if now - s.fields["since"] >= _GRACES_FOR_A_SET * self._grace]
 
     def take_set(self, abandoned: ShardSet) -> bool:
-        """Retires its shards."""
+        """Retires the shards of a set that was never completed."""
         retirer = Retirer(Document(abandoned.target, None), self._ledger.place, self._ledger.now())
         return self._ledger.update(abandoned.target, retirer.members(abandoned, abandoned.members))
 
@@ -151,13 +154,13 @@ class Collector:
         return (entry.fields["bucket"], entry.fields["home"]) == self._ledger.place
 
     def take_ticket(self, ticket: Garbage) -> bool:
-        """Retires it, so that its attempt can no longer commit."""
+        """Retires an unfinished upload, so that its attempt can no longer commit."""
         fields = {name: value for name, value in ticket.fields.items() if name != "token"}
         retired = {f"_lw.retired.{ticket.attempt}": fields | {"since": self._ledger.now()}}
         return self._ledger.update(ticket.target, Change(ticket.unchanged, retired, [ticket.path]))
 
     def unlist(self, *entries: Garbage) -> None:
-        """Neither the history nor a checkpoint may offer what is half deleted."""
+        """Takes entries out of the history before their objects go, so that none is half there."""
         going = (entry for entry in entries if not entry.stays)
         if paths := [f"{e.path}.{k}" for e in going for k in ("result", "save") if k in e.fields]:
             self._ledger.update(entries[0].target, Change({}, unset=paths))
@@ -191,7 +194,7 @@ class Collector:
         self._transfer().each(self._stores.objects.delete, [item.key for item in objects])
 
     def forget(self, *entries: Garbage) -> None:
-        """An entry that was renewed meanwhile stays: its attempt may have uploaded more."""
+        """Removes entries whose objects are gone. One that was renewed meanwhile may have more."""
         expect = {path: value for entry in entries for path, value in entry.unchanged.items()}
         change = Change(expect, unset=[entry.path for entry in entries])
         if entries and not self._ledger.update(entries[0].target, change) and len(entries) > 1:
@@ -203,7 +206,7 @@ class Collector:
 
 
 def _due_logs(document: Document, named: set[str], now: datetime) -> Iterator[Garbage]:
-    """One that belongs to a result goes with that, and needs no entry."""
+    """The entries of logs that may go. The log of a result is freed with that result."""
     surplus = surplus_logs(document, now)
     for attempt, fields in document.logs.items():
         entry = _parse(document.target, attempt, fields, named, "logs")

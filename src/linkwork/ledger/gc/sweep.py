@@ -59,7 +59,7 @@ class Sweep:
                 yield error
 
     def _targets(self, only: str | None, *, adopts: bool) -> list[str]:
-        """Those with entries, once it is sure that no document is a copy."""
+        """The targets that have something to look at. It fails if the collection is a copy."""
         here = self._stores.retry(self._stores.documents.deployment)
         documents = self._ledger.scan(view=BOOKKEEPING)
         with_entries, copied, unmarked = [], [], []
@@ -122,7 +122,10 @@ class Sweep:
                 yield Freed(entry.prefix, count, size)
 
     def _check_bucket(self, target: str, due: Sequence[Garbage]) -> None:
-        """On another server, a bucket of the same name would make every entry look freed."""
+        """Fails if the bucket holds none of our objects, as on the wrong server.
+
+        Otherwise gc would find nothing to delete there, and drop entries whose objects still exist.
+        """
         self._knows_the_bucket = True
         if any(self._holds(entry.prefix) for entry in due[:3]):
             return

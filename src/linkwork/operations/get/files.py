@@ -83,7 +83,7 @@ def download_from(
 
 
 def _without_receipts(contents: Contents) -> Contents:
-    """Those in a result tell of another directory, and would pass for this one's."""
+    """Leaves out a `.lw-got` within the result, which would pass for this directory's own."""
     kept = [e for e in contents.entries if (contents.mount + e.path).partition("/")[0] != RECEIPTS]
     if len(kept) < len(contents.entries):
         logger().warning(f"left out {RECEIPTS}/, where `lw get` notes what it has written")

@@ -35,7 +35,11 @@ class _Plan:
 
 
 class Placement:
-    """`work` has all shards that are known, and `forced` is how the caller would insist."""
+    """Plans which files a download may write and remove, and then does so.
+
+    `work` is the whole work even if only some shards are fetched. `forced` tells the user how to
+    insist, such as "pass force=True."
+    """
 
     def __init__(
         self, work: Work, chosen: Sequence[Contents], directory: Path, *, force: bool, forced: str

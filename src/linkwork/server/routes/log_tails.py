@@ -1,4 +1,4 @@
-"""Kept logs. The end of one that is being watched is remembered, so that only news is fetched."""
+"""The end of a kept log, for the page. It is remembered, so that only new bytes are fetched."""
 
 import threading
 from collections.abc import Callable

@@ -17,9 +17,9 @@ def _forms_of(secret: bytes) -> set[bytes]:
 
 
 class Mask:
-    """As many stars as the secret has bytes, so that nothing else moves.
+    """Replaces each byte of a secret by a star.
 
-    A secret can arrive in two reads, so an end that could be the start of one is held back.
+    A secret can arrive in two reads, so bytes that could be the start of one are held back.
     """
 
     def __init__(self, secrets: Iterable[str]) -> None:

@@ -39,7 +39,10 @@ _MOST_NAMES_LISTED = 100
 
 
 class LogUploader:
-    """An attempt that commits before the first copy needs no entry: its record names the prefix."""
+    """An attempt that commits before the first copy needs no entry in `_lw.logs`.
+
+    Its record already names the prefix under which the log lies.
+    """
 
     def __init__(self, attempt: Attempt, pod: str, directory: Path | None, stores: Stores) -> None:
         self._attempt, self._pod, self._directory = attempt, pod, directory

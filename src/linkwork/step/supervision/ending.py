@@ -44,7 +44,7 @@ class Ending:
 
     @property
     def has_left_its_files_whole(self) -> bool:
-        """A shell whose command was killed in mid-write passes that on as its own code."""
+        """Whether its last checkpoint can be trusted. A shell reports signal n as 128 + n."""
         if self.leftover:
             return False
         return self.has_exited and not self.is_out_of_memory and self.code - 128 not in _CRASHES
@@ -59,7 +59,7 @@ class Ending:
 
     @property
     def is_failure_to_start(self) -> bool:
-        """The program's own, or by the custom of shells that of a command in it."""
+        """Whether the program could not be started, or a command in its script."""
         return self.code in (126, 127)
 
     def remedy_for_a_file(self, scratch: Path) -> str:

@@ -45,10 +45,11 @@ def find_leftovers(sparing: Collection[int] = ()) -> list[Leftover]:
 
 
 class LeftoverWatch:
-    """Time passes in moments, and the leftovers get another for as long as they are at work.
+    """Decides whether to wait for the leftovers, for three quarters of a second at a time.
 
-    They are at work if one has an output open for writing, if the outputs have changed, or if one
-    was computing at most of the looks: `sort -o out/x` opens its file only at the very end.
+    They get more time for as long as they are at work: if one has an output open for writing, if
+    the outputs have changed, or if one was mostly computing. The last is for a command such as
+    `sort -o out/x`, which opens its file only at the very end.
     """
 
     def __init__(self, outdir: Path, patience: float) -> None:

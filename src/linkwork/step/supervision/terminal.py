@@ -10,7 +10,11 @@ KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
 class Terminal:
-    """Ctrl-C then goes to that group and not to us, so a witness in the group dies of it."""
+    """While the program has the terminal, Ctrl-C goes to its group and not to us.
+
+    To learn of that, we put an idle `cat` into the group, the witness, and see it die of the
+    signal.
+    """
 
     def __init__(self, group: int) -> None:
         self._group = group
