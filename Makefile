@@ -46,7 +46,7 @@ services: $(VENV)/.dev build/lw-wrap ## Run the tests of other servers, and of s
 
 e2e: kind-tools quicklook-images variants-image $(VARIANTS_DATA) build/lw-wrap ## Run the tests that need a kind cluster (needs Docker, Chromium and docker-registry)
 	"$(BIN)/python" -m tools.programs helm
-	"$(BIN)/pytest" tests/e2e --numprocesses 2 --dist loadgroup --timeout 900 $(PYTEST_ARGS)
+	"$(BIN)/pytest" tests/e2e --real-interpreter --numprocesses 2 --dist loadgroup --timeout 900 $(PYTEST_ARGS)
 
 soak: $(VENV)/.dev build/lw-wrap ## Run the tests of faults and kills at length (needs 12 GiB of memory)
 	"$(BIN)/python" -m tools.programs servers

@@ -7,15 +7,38 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support", "tools")
 
-from tests.support.processes import end_started_processes  # noqa: E402
+from tests.support.processes import Process, end_started_processes  # noqa: E402
 from tests.support.proxies import MongoProxy, S3Proxy  # noqa: E402
 from tests.support.sites import LocalSite, ServerSite  # noqa: E402
+from tests.support.warm import ForkServers  # noqa: E402
 from tools.servers import MinioServer, Mongod  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+
+_FORK_SERVERS = pytest.StashKey[ForkServers]()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real-interpreter", action="store_true", help="start every lw anew, never as a fork"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A hook, so that it also holds for the fixtures of a module."""
+    config = item.config
+    if config.getoption("real_interpreter") or item.get_closest_marker("real_interpreter"):
+        Process.fork_servers = None
+        return
+    if _FORK_SERVERS not in config.stash:
+        config.stash[_FORK_SERVERS] = ForkServers()
+        config.add_cleanup(config.stash[_FORK_SERVERS].close)
+    Process.fork_servers = config.stash[_FORK_SERVERS]
 
 
 @pytest.fixture(autouse=True)

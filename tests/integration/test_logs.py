@@ -164,6 +164,7 @@ def test_a_file_keeps_logs_without_its_secrets(quick_path):
     assert project.lw("logs", "t", "w").ok().stdout == "****!\n"
 
 
+@pytest.mark.real_interpreter
 def test_usage_is_the_programs_own(embedded, start):
     def usage(script):
         start(embedded, script, LW_MONGODB_JOURNAL="on")[1].ok()

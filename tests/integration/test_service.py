@@ -263,6 +263,7 @@ def request_without_reading(service, target, name):
 
 
 @pytest.mark.slow
+@pytest.mark.real_interpreter
 def test_clients_that_do_not_read_cannot_use_up_its_memory(project):
     big = os.urandom(40 * MIB)
     put_bytes(project, "t", big=big)

@@ -5,14 +5,13 @@ import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 
 from pymongo import ReadPreference
 from pymongo.read_concern import ReadConcern
 
 from tests.integration.test_shards import run_shards, shard
-from tests.soak.warm import WarmLw
 from tests.support import faults
 from tests.support.proxies import MongoProxy
 from tests.support.results import (
@@ -21,13 +20,14 @@ from tests.support.results import (
     labelled,
     read_label,
 )
-from tests.support.sites import ServerSite, in_outputs, step_settings
-from tests.support.storm import CHECK_INPUT, spoil
+from tests.support.sites import ServerSite
+from tests.support.storm import CHECK_INPUT, kill_near_its_commit, spoil
 from tests.support.waiting import wait_until
 from tools.servers import primary_among, replica_set
 
 ATTEMPTS, BETWEEN_FAILOVERS, BETWEEN_VERSIONS = 10_000, 1000, 300
 TARGETS, SHARDS, AT_ONCE = ["one", "two", "three"], 3, 6
+SECONDS_MEANING_HUNG = 120
 # Each program exits 99 if what it was given is torn.
 CHECK_SHARDS = f"""
     set -- $(cat "$LW_INDIR"/artifacts/sharded/*/x)
@@ -60,14 +60,14 @@ class Soak:
             read_preference=ReadPreference.PRIMARY, read_concern=ReadConcern("majority")
         )
 
-    def keep_attempting(self, lw):
+    def keep_attempting(self):
         try:
             for number in self.numbers:
                 if self.is_over.is_set():
                     return
                 if number % BETWEEN_FAILOVERS == BETWEEN_FAILOVERS // 2:
                     self.kill_the_primary()
-                self.tally[self.attempt(lw, number)] += 1
+                self.tally[self.attempt(number)] += 1
         except BaseException:
             self.is_over.set()
             raise
@@ -93,7 +93,7 @@ class Soak:
             newest.write_bytes(faults.flipped(newest.read_bytes()))
             self.tally["cache faults"] += 1
 
-    def attempt(self, lw, number):
+    def attempt(self, number):
         luck = random.Random(number)
         target, work = luck.choice(TARGETS), luck.choice(list(KINDS))
         check, settings = KINDS[work]
@@ -110,12 +110,10 @@ class Soak:
         before = datetime.now(UTC) - timedelta(milliseconds=1)
         # As a variable, since only the same command resumes a checkpoint.
         settings |= {"SCRIPT": script, "LW_PASS_ENV": "SCRIPT"}
-        lw.start(["run", *in_outputs('eval "$SCRIPT"')], step_settings(work, settings))
-        if luck.random() < 0.3:
-            wait_until(lambda: lw.stdout or lw.ends_within(0), "it has run", every=0.005)
-            lw.ends_within(luck.uniform(0, 0.15))
-            lw.kill()
-        return self.judge(lw, lw.wait(), target, work, before)
+        with closing(self.site.run(work, 'eval "$SCRIPT"', **settings)) as lw:
+            if luck.random() < 0.3:
+                kill_near_its_commit(lw, luck)
+            return self.judge(lw, lw.popen.wait(SECONDS_MEANING_HUNG), target, work, before)
 
     def judge(self, lw, code, target, work, before):
         self.tally["resumed"] += "resumed" in lw.stdout
@@ -130,10 +128,10 @@ class Soak:
         assert {69: "lw gc", 75: "was replaced"}.get(code, "\0") in lw.stderr, lw.stderr
         return "overtaken by gc"
 
-    def keep_collecting(self, lw):
+    def keep_collecting(self):
         while not self.is_over.wait(3):
-            code = lw.start(["gc", "--grace=30s", "--delete"], self.settings).wait()
-            assert code == 0, lw.stderr
+            with closing(self.site.lw("gc", "--grace=30s", "--delete", **self.settings)) as lw:
+                assert lw.popen.wait(SECONDS_MEANING_HUNG) == 0, lw.stderr
             self.tally["gc runs"] += 1
 
 
@@ -143,9 +141,6 @@ def test_ten_thousand_attempts(quick_path, minio, s3_proxy):
         uri = f"mongodb://{','.join(f'127.0.0.1:{each.port}' for each in members)}/?replicaSet=set"
         site = stack.enter_context(ServerSite.fresh(quick_path, members[0], minio, uri=uri))
         mongo_proxy = stack.enter_context(MongoProxy(primary_among(members).port))
-        collector, *runners = (
-            stack.enter_context(WarmLw(site.scratch())) for _ in range(AT_ONCE + 1)
-        )
         soak = Soak(site, members, s3_proxy, mongo_proxy)
         for target in TARGETS:
             settings = {"LW_OUTPUTS": "d/", "LW_TARGET_ID": target}
@@ -155,9 +150,10 @@ def test_ten_thousand_attempts(quick_path, minio, s3_proxy):
         spoil(s3_proxy, mongo_proxy, soak.tally, seed=0)
         with ThreadPoolExecutor(AT_ONCE + 2) as pool:
             pool.submit(soak.keep_the_proxy_at_the_primary)
-            collecting = pool.submit(soak.keep_collecting, collector)
+            collecting = pool.submit(soak.keep_collecting)
             try:
-                list(pool.map(soak.keep_attempting, runners))
+                for attempting in [pool.submit(soak.keep_attempting) for _ in range(AT_ONCE)]:
+                    attempting.result()
             finally:
                 soak.is_over.set()
                 print(dict(soak.tally))

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support import warm
 from tests.support.waiting import wait_until
 from tools.programs import ROOT
 
@@ -20,19 +21,24 @@ _started = []
 
 
 class Process:
-    def __init__(self, command, environment, stdin=b"", **options):
+    # Set for each test. Without them, and behind any prefix or shell, `lw` is a new interpreter.
+    fork_servers = None
+
+    def __init__(self, command, environment, stdin=b"", cwd=None):
         merged = BASE_ENVIRONMENT | environment
         # Files, not pipes: a leftover that holds a pipe open would hide that the process ended.
         self._files = [tempfile.TemporaryFile() for _ in range(3)]  # noqa: SIM115
         self._files[0].write(stdin)
         self._files[0].seek(0)
-        self.popen = subprocess.Popen(
-            [str(word) for word in command],
-            env={name: str(value) for name, value in merged.items() if value is not None},
-            start_new_session=True,
-            **dict(zip(("stdin", "stdout", "stderr"), self._files, strict=True)),
-            **options,
-        )
+        words = [str(word) for word in command]
+        variables = {name: str(value) for name, value in merged.items() if value is not None}
+        if self.fork_servers and words[0] == LW and warm.suits(variables):
+            self.popen = self.fork_servers.start(words, variables, self._files, cwd)
+        else:
+            streams = dict(zip(("stdin", "stdout", "stderr"), self._files, strict=True))
+            self.popen = subprocess.Popen(
+                words, env=variables, cwd=cwd, start_new_session=True, **streams
+            )
         _started.append(self)
 
     def _content(self, index):
