@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 
 _QUANTITY = re.compile(
-    r"((?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20}))([eE][+-]?[0-9]{1,2}|[KMGTPE]i|[mkMGTPE]|)"
+    r"\+?([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2}|[KMGTPE]i|[mkMGTPE]|)"
 )
 _FACTORS = {
     "m": Decimal("0.001"),
@@ -14,8 +14,17 @@ _FACTORS = {
 }
 
 
+def parse_quantity(text: str) -> Decimal:
+    """The exact amount: 500m is 0.5, 1k is 1000 and 1Ki is 1024."""
+    if not (match := _QUANTITY.fullmatch(text)):
+        raise ValueError("must be a Kubernetes quantity")
+    number, suffix = match.groups()
+    return Decimal(number) * _FACTORS[suffix] if suffix in _FACTORS else Decimal(text)
+
+
 def amount_of(text: str) -> float:
     """Text that is no quantity gives NaN, which fails every comparison."""
-    if not (match := _QUANTITY.fullmatch(text)):
+    try:
+        return float(parse_quantity(text))
+    except ValueError:
         return math.nan
-    return float(Decimal(match[1]) * _FACTORS[match[2]] if match[2] in _FACTORS else text)

@@ -1,8 +1,8 @@
 """The settings that fit a step's pod to the rules of its namespace."""
 
-import re
 from dataclasses import dataclass
 
+from linkwork.core.quantities import amount_of
 from linkwork.core.settings.reader import Reader, one_of
 
 
@@ -13,6 +13,7 @@ class NamespaceRules:
 
 
 NO_RULES = NamespaceRules()
+_MOST_CORES = 10_000  # so that an amount of memory, such as 1Gi, is refused
 
 
 def read_namespace_rules(read: Reader) -> NamespaceRules:
@@ -23,8 +24,7 @@ def read_namespace_rules(read: Reader) -> NamespaceRules:
 
 
 def _parse_millicores(text: str) -> int:
-    if re.fullmatch(r"[0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3}", text):
-        amount = int(text[:-1]) if text.endswith("m") else round(float(text) * 1000)
-        if amount:
-            return amount
+    cores = amount_of(text)
+    if 0 < cores < _MOST_CORES and round(cores, 3) == cores:
+        return round(cores * 1000)
     raise ValueError("must be a number of cores above 0, such as 2, 0.5 or 500m")

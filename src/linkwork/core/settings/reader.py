@@ -3,11 +3,13 @@
 import difflib
 import os
 import re
+import string
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
 from linkwork.core.errors import BadConfig
+from linkwork.core.quantities import parse_quantity
 from linkwork.core.text import quoted
 
 T = TypeVar("T")
@@ -33,7 +35,6 @@ _INJECTED_FOR_A_SERVICE = re.compile(
     r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?)?)$"
 )
 _DURATION = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) *([smhd]?)", re.IGNORECASE | re.ASCII)
-_SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmgt])(i)?)?b?", re.IGNORECASE | re.ASCII)
 _NEAR = 0.8  # of difflib's ratio: one wrong letter in five
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_SECONDS = 3650 * 86400
@@ -123,12 +124,13 @@ def parse_duration(text: str) -> float:
 
 
 def parse_size(text: str) -> int:
-    """As Kubernetes has it, 1G is 10**9 and 1Gi is 2**30."""
-    match = _SIZE.fullmatch(text)
-    if not match:
-        raise ValueError("must be bytes, or a number with a unit, such as 500M or 20Gi")
-    power = " kmgt".index((match[2] or " ").lower())
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    """A Kubernetes quantity, whose unit may also be in any case and end in B: 20Gi, or 20 gib."""
+    number = text.rstrip(string.ascii_letters)
+    unit = text.removeprefix(number).lower().removesuffix("b").capitalize()
+    try:
+        return int(parse_quantity(number.rstrip(" ") + ("k" if unit == "K" else unit)))
+    except ValueError:
+        raise ValueError("must be bytes, or a number with a unit, such as 500M or 20Gi") from None
 
 
 def parse_list(text: str) -> tuple[str, ...]:

@@ -1,10 +1,8 @@
 """Whether a namespace's quotas and LimitRanges admit Linkwork's own containers."""
 
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 
-from lightkube.utils.quantity import parse_quantity
-
+from linkwork.core.quantities import parse_quantity
 from linkwork.core.settings.namespace import NamespaceRules
 from linkwork.core.text import quoted
 from linkwork.model.definition import Resource
@@ -59,7 +57,7 @@ def _against_quota(hard: dict[str, str], ours: Resource) -> Iterator[_Problem]:
         amount = ours.get(side or "requests", {}).get(name)
         if key == "limits.cpu" and amount is None:
             yield "it demands a CPU limit", _CPU_CURE
-        elif amount is not None and _number(amount) > _number(most):
+        elif amount is not None and parse_quantity(amount) > parse_quantity(most):
             yield f"its {key} is {most}, and they need {amount}", _cure(side, name)
 
 
@@ -69,24 +67,24 @@ def _against_range(rule: Resource, ours: Resource) -> Iterator[_Problem]:
     for name in ("cpu", "memory"):
         request, limit = ours["requests"][name], ours["limits"].get(name)
         most, cure = rule.get("max", {}).get(name), _cure("limits", name)
-        if most and limit and _number(limit) > _number(most):
+        if most and limit and parse_quantity(limit) > parse_quantity(most):
             yield f"it allows {most} of {name}, and their limit is {limit}", cure
         if rule["type"] == "Pod":  # the rest depends on the program's container too
             continue
         least, ratio = (rule.get(key, {}).get(name) for key in ("min", "maxLimitRequestRatio"))
-        if least and _number(request) < _number(least):
+        if least and parse_quantity(request) < parse_quantity(least):
             yield f"it demands {least} of {name}, and they request {request}", _OTHER_CURE
-        if limit and name in rule.get("default", {}) and _number(limit) < _number(request):
+        if (
+            limit
+            and name in rule.get("default", {})
+            and parse_quantity(limit) < parse_quantity(request)
+        ):
             yield f"its default limit of {limit} of {name} is below their request", cure
         if ratio and not limit:
             yield "it demands a CPU limit", cure
-        elif ratio and _number(limit) > _number(request) * _number(ratio):
+        elif ratio and parse_quantity(limit) > parse_quantity(request) * parse_quantity(ratio):
             yield f"their {name} limit of {limit} is over {ratio} times their request", cure
 
 
 def _cure(side: str, name: str) -> str:
     return _CPU_CURE if (side, name) == ("limits", "cpu") else _OTHER_CURE
-
-
-def _number(quantity: str) -> Decimal:
-    return parse_quantity(quantity) or Decimal(0)
