@@ -21,8 +21,9 @@ from linkwork.pipeline.file.loader import load_pipeline
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.inject import FAILURE_POLICY, container_of, inject
-from linkwork.runners.kubernetes.render import as_yaml, code_map, render, runs_as_root, template_of
+from linkwork.runners.kubernetes.render import code_map, render, runs_as_root, template_of
 from linkwork.runners.kubernetes.templates import pipeline_of
+from linkwork.runners.kubernetes.yaml_stream import as_yaml
 from tests.support import manifests
 from tests.support.manifests import job_spec_of, pod_of
 
@@ -256,6 +257,12 @@ def test_a_rendered_file_fits_the_schema_and_passes_the_components_unchanged(tmp
     by_name = {each["metadata"]["name"]: each for each in resources}
     assert {each["metadata"]["name"]: each for each in built} == by_name
     assert not re.search(r"&id\d+", as_yaml(resources))
+
+
+def test_numbers_stay_numbers_and_text_stays_text():
+    values = [0.5, -2.0, 1e30, 3, True, None, "0.5", "1e3", "N", "null", " two\nlines\n\n"]
+    assert "!!" not in as_yaml([values])
+    assert repr(yaml.safe_load(as_yaml([values]))) == repr(values)
 
 
 def test_each_archive_comes_once_and_then_a_suspended_cronjob_for_each_work():

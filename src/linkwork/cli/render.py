@@ -14,8 +14,8 @@ from linkwork.operations.engine import (
     read_image,
     tell_what_code_holds_back,
 )
-from linkwork.runners.kubernetes.render import as_yaml
 from linkwork.runners.kubernetes.render import render as render_pipeline
+from linkwork.runners.kubernetes.yaml_stream import as_yaml
 
 
 @click.command()

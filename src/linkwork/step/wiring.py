@@ -33,8 +33,8 @@ def settings_for(wiring: Wiring) -> dict[str, str]:
         "LW_SHARDS": AUTO if wiring.has_counted_shards else str(wiring.shards or ""),
         "LW_SPLIT": wiring.split or "",
         "LW_GATHER": "\n".join(map(_gather_line, wiring.gathers)),
-        "LW_MATRIX": _as_yaml(dict(wiring.matrix.axes)) if wiring.matrix else "",
-        "LW_ENV": _as_yaml(dict(wiring.env)) if wiring.env else "",
+        "LW_MATRIX": _as_json(dict(wiring.matrix.axes)) if wiring.matrix else "",
+        "LW_ENV": _as_json(dict(wiring.env)) if wiring.env else "",
     }
     return {name: value for name, value in settings.items() if value}
 
@@ -108,8 +108,11 @@ def _with_items(head: str, items: Sequence[str]) -> str:
     return f"{head}={';'.join(items)}" if items else head
 
 
-def _as_yaml(variables: dict[str, Any]) -> str:
-    """JSON, but for characters beyond 16 bits, which it writes as two that YAML keeps apart."""
+def _as_json(variables: dict[str, Any]) -> str:
+    """One line of JSON, but with YAML's escapes beyond ASCII, since YAML reads it back.
+
+    JSON escapes an emoji as two surrogates, which a YAML parser would not join again.
+    """
     return re.sub(
         r"[^ -~]",
         lambda match: f"\\U{ord(match[0]):08x}",

@@ -6,7 +6,6 @@ from difflib import get_close_matches
 
 from linkwork.core.settings.reader import Reader, is_near_miss
 from linkwork.model.definition import Resource
-from linkwork.runners.kubernetes.documents import is_text
 from linkwork.runners.kubernetes.inject import (
     ANNOTATION_OF,
     CONTAINER_ANNOTATION,
@@ -15,6 +14,7 @@ from linkwork.runners.kubernetes.inject import (
     annotations_of,
     container_of,
 )
+from linkwork.runners.kubernetes.yaml_stream import is_text
 from linkwork.step.settings import read_program_settings, read_step_settings
 from linkwork.step.wiring import is_auto, read_wiring
 

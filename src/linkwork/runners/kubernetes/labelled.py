@@ -16,7 +16,6 @@ from linkwork.runners.kubernetes.annotations import (
     check_values,
     misspelt,
 )
-from linkwork.runners.kubernetes.documents import edited, is_text
 from linkwork.runners.kubernetes.inject import (
     PUBLISH,
     WRAPPER,
@@ -27,6 +26,7 @@ from linkwork.runners.kubernetes.inject import (
     program_of,
 )
 from linkwork.runners.kubernetes.recipes import escaped, passed_names
+from linkwork.runners.kubernetes.yaml_stream import edited, is_text
 
 if TYPE_CHECKING:
     from linkwork.runners.kubernetes.registry import Startup

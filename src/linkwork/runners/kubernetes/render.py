@@ -2,12 +2,8 @@
 
 import base64
 import copy
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
-
-import yaml
 
 from linkwork.core.errors import BadConfig
 from linkwork.core.names import short_hash
@@ -66,18 +62,6 @@ def render(pipeline: Pipeline, image: str, rules: NamespaceRules = NO_RULES) -> 
         template = template_of(definition, image, rules, code_map=name)
         cronjobs.append(_cronjob(definition.work, template))
     return [*code_maps.values(), *cronjobs]
-
-
-def as_yaml(resources: Iterable[Resource]) -> str:
-    """PyYAML alone leaves text such as 1e3, 08 and N bare, which kubectl does not read as text."""
-    return yaml.dump_all(resources, Dumper=_QuotingDumper, sort_keys=False)
-
-
-class _QuotingDumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
-        if tag.endswith(":str") and re.match(r"[-+.0-9]|[yYnN]\Z", value):
-            style = '"'
-        return super().represent_scalar(tag, value, style)
 
 
 def code_map(code: Code, prefix: str) -> Resource:

@@ -1,7 +1,7 @@
-"""Edits some documents of a YAML or JSON stream, and keeps the meaning of all the rest.
+"""Writes and edits streams of YAML documents, so that kubectl reads each value as it was meant.
 
 YAML readers disagree on `no`, `010` and `1e3`. So nothing here decides what those mean: a scalar
-that was bare stays bare, and one that was quoted stays quoted.
+that was unquoted stays unquoted, and any other text that looks like those is written in quotes.
 """
 
 import codecs
@@ -47,7 +47,7 @@ def edited(content: bytes, edit: Edit, *, holding: str) -> str:
     """YAML documents without the word `holding` are not even parsed."""
     text = _decoded(content)
     if (values := _json_values(text)) is not None:
-        return "".join(f"---\n{_dump([edit(value)])}" for value in values)
+        return "".join(f"---\n{as_yaml([edit(value)])}" for value in values)
     parts, line = [], 1
     for part in _DOCUMENT_START.split(text):
         parts.append(_edited_part(part, line, edit) if holding in part else part)
@@ -90,10 +90,11 @@ def _edited_part(part: str, first_line: int, edit: Edit) -> str:
         return part
     head = _HEAD.match(part)  # Helm names each document's source in a comment there
     assert head
-    return (head[0] or ("---\n" if part.startswith("---") else "")) + _dump(after)
+    return (head[0] or ("---\n" if part.startswith("---") else "")) + as_yaml(after)
 
 
-def _dump(documents: list[Any]) -> str:
+def as_yaml(documents: list[Any]) -> str:
+    """PyYAML alone leaves text such as 1e3, 08 and N bare, which kubectl does not read as text."""
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=2**30)
 
 
@@ -125,6 +126,11 @@ def _text_node(_: _Dumper, text: str) -> yaml.ScalarNode:
     return yaml.ScalarNode(f"{_TAG}str", text, style=style)
 
 
+def _float_node(dumper: _Dumper, number: float) -> yaml.ScalarNode:
+    return yaml.ScalarNode(_BARE, dumper.represent_float(number).value)
+
+
+_Dumper.add_representer(float, _float_node)
 _Dumper.add_representer(str, _text_node)
 _Dumper.add_representer(_Bare, lambda _, text: yaml.ScalarNode(_BARE, str(text)))
 _Dumper.add_representer(bool, lambda _, value: yaml.ScalarNode(_BARE, str(value).lower()))
