@@ -1,6 +1,5 @@
 """What k8s/component and k8s/failure-policy do, without Kustomize. A test keeps them equal."""
 
-import copy
 from typing import Any
 
 from linkwork.core.errors import BadConfig, Failure
@@ -8,6 +7,7 @@ from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
 from linkwork.core.settings.reader import parse_list
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Resource
+from linkwork.pipeline.pods import merge_pods
 
 MAIN, PREPARE, PUBLISH = "main", "lw-prepare", "lw-publish"
 WRAPPER = "/lw/control/lw-wrap"
@@ -49,15 +49,6 @@ FAILURE_POLICY: Resource = {
     ]
 }
 
-# The lists that Kustomize merges, and the field that tells their entries apart.
-_MERGE_KEYS = {
-    "containers": "name",
-    "initContainers": "name",
-    "volumes": "name",
-    "env": "name",
-    "volumeMounts": "mountPath",
-}
-
 
 class BadField(BadConfig):
     """Why a pod template cannot be a step. `kind` is the failure to report it as."""
@@ -77,7 +68,7 @@ def inject(pod_template: Resource, image: str, rules: NamespaceRules = NO_RULES)
             f"spec.containers[{name}].command",
             "a step needs a container with a command. Write it as a list.",
         )
-    injected = _lay_over(copy.deepcopy(pod_template), _additions(name, image, rules))
+    injected = merge_pods(pod_template, _additions(name, image, rules), overlay_first=True)
     annotations_of(injected).setdefault(WITHOUT_ROLE_ANNOTATION, name)
     if command[0] != WRAPPER:
         injected["spec"]["containers"][0]["command"] = [WRAPPER, *command]
@@ -165,29 +156,6 @@ def check_step(pod_template: Resource) -> None:
 
 def _source_of(variable: Resource) -> object:
     return ((variable.get("valueFrom") or {}).get("fieldRef") or {}).get("fieldPath")
-
-
-def _lay_over(theirs: Resource, ours: Resource) -> Resource:
-    """Kustomize's merge: our values win, and our entries come first in a list."""
-    merged = dict(theirs)
-    for key, value in ours.items():
-        if isinstance(value, dict):
-            merged[key] = _lay_over(theirs.get(key) or {}, value)
-        elif key in _MERGE_KEYS:
-            merged[key] = _lay_entries_over(key, theirs.get(key) or [], value)
-        else:
-            merged[key] = value
-    return merged
-
-
-def _lay_entries_over(key: str, theirs: list[Resource], ours: list[Resource]) -> list[Resource]:
-    field = _MERGE_KEYS[key]
-    taken = {entry[field] for entry in ours}
-    # Only containers merge in depth: a volume or a variable would end up with two sources.
-    if key in ("containers", "initContainers"):
-        beneath = {entry.get(field): entry for entry in theirs}
-        ours = [_lay_over(beneath.get(entry[field], {}), entry) for entry in ours]
-    return ours + [entry for entry in theirs if entry.get(field) not in taken]
 
 
 def _additions(program: str, image: str, rules: NamespaceRules) -> Resource:
