@@ -15,6 +15,9 @@ RUN pip install --require-hashes -r build.lock \
     && pip --python /opt/linkwork/bin/python install --require-hashes -r linkwork.lock
 COPY pyproject.toml README.md ./
 COPY src src
+# Links in src point to these.
+COPY k8s/component/pod.yaml k8s/component/
+COPY k8s/failure-policy/policy.yaml k8s/failure-policy/
 RUN pip wheel --no-build-isolation --no-deps . \
     && pip --python /opt/linkwork/bin/python install --no-index linkwork-*.whl
 

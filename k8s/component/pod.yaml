@@ -1,4 +1,5 @@
 # Merged into Jobs and CronJobs alike. The next patch removes the path that the kind does not have.
+# `lw` reads this file too, in src/linkwork/runners/kubernetes/component.py.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -20,7 +20,8 @@ from linkwork.model.wiring import Dependency, Wiring
 from linkwork.pipeline.file.loader import load_pipeline
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.script import recipe_of
-from linkwork.runners.kubernetes.inject import FAILURE_POLICY, container_of, inject
+from linkwork.runners.kubernetes.component import FAILURE_POLICY
+from linkwork.runners.kubernetes.inject import container_of, inject
 from linkwork.runners.kubernetes.render import code_map, render, runs_as_root, template_of
 from linkwork.runners.kubernetes.templates import pipeline_of
 from linkwork.runners.kubernetes.yaml_stream import as_yaml

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from linkwork.pipeline.file import load_pipeline
-from linkwork.runners.kubernetes.inject import PUBLISH, container_of
+from linkwork.runners.kubernetes.component import PUBLISH
+from linkwork.runners.kubernetes.inject import container_of
 from linkwork.runners.kubernetes.render import template_of
 from linkwork.step.wiring import settings_for
 from tests.support.processes import Process

@@ -6,10 +6,9 @@ from difflib import get_close_matches
 
 from linkwork.core.settings.reader import Reader, is_near_miss
 from linkwork.model.definition import Resource
+from linkwork.runners.kubernetes.component import ANNOTATION_OF, PREPARE
 from linkwork.runners.kubernetes.inject import (
-    ANNOTATION_OF,
     CONTAINER_ANNOTATION,
-    PREPARE,
     BadField,
     annotations_of,
     container_of,

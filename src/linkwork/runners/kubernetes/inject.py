@@ -1,6 +1,4 @@
-"""What k8s/component and k8s/failure-policy do, without Kustomize. A test keeps them equal."""
-
-from typing import Any
+"""Makes a step of one pod template, as k8s/component does, but without Kustomize."""
 
 from linkwork.core.errors import BadConfig, Failure
 from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
@@ -8,46 +6,20 @@ from linkwork.core.settings.reader import parse_list
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Resource
 from linkwork.pipeline.pods import merge_pods
+from linkwork.runners.kubernetes.component import (
+    ANNOTATION_OF,
+    MAIN,
+    PREPARE,
+    PUBLISH,
+    WRAPPER_SETTINGS,
+    annotation_read_by,
+    pod_patch,
+)
 
-MAIN, PREPARE, PUBLISH = "main", "lw-prepare", "lw-publish"
 WRAPPER = "/lw/control/lw-wrap"
-USER_ID = 65532
 CONTAINER_ANNOTATION = "linkwork/container"
 # EKS gives the role of a pod's service account to all of its containers but those named here.
 WITHOUT_ROLE_ANNOTATION = "eks.amazonaws.com/skip-containers"
-_REQUESTED_MILLICORES = 100
-
-# The settings that the pod's annotations give, in the order of the init container's env.
-ANNOTATION_OF = {
-    "LW_TARGET_ID": "linkwork/target",
-    "LW_WORK_NAME": "linkwork/work",
-    "LW_WORK_VERSION": "linkwork/version",
-    "LW_DEPENDS": "linkwork/depends",
-    "LW_OUTPUTS": "linkwork/outputs",
-    "LW_SPLIT": "linkwork/split",
-    "LW_GATHER": "linkwork/gather",
-    "LW_MATRIX": "linkwork/matrix",
-    "LW_ENV": "linkwork/env",
-    "LW_KEEP_LOGS": "linkwork/keep-logs",
-    "LW_CHECKPOINT": "linkwork/checkpoint",
-    "LW_SHARDS": "linkwork/shards",
-    "LW_PASS_ENV": "linkwork/pass-env",
-    "LW_TIMEOUT": "linkwork/timeout",
-}
-_SETTINGS_OF_MAIN = ("LW_TARGET_ID", "LW_PASS_ENV", "LW_TIMEOUT", "LW_SHARDS")
-
-FAILURE_POLICY: Resource = {
-    "rules": [
-        {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
-        *(
-            {
-                "action": "FailJob",
-                "onExitCodes": {"containerName": name, "operator": "In", "values": [65, 78]},
-            }
-            for name in (PREPARE, PUBLISH)
-        ),
-    ]
-}
 
 
 class BadField(BadConfig):
@@ -68,7 +40,7 @@ def inject(pod_template: Resource, image: str, rules: NamespaceRules = NO_RULES)
             f"spec.containers[{name}].command",
             "a step needs a container with a command. Write it as a list.",
         )
-    injected = merge_pods(pod_template, _additions(name, image, rules), overlay_first=True)
+    injected = merge_pods(pod_template, pod_patch(name, image, rules), overlay_first=True)
     annotations_of(injected).setdefault(WITHOUT_ROLE_ANNOTATION, name)
     if command[0] != WRAPPER:
         injected["spec"]["containers"][0]["command"] = [WRAPPER, *command]
@@ -146,95 +118,9 @@ def check_step(pod_template: Resource) -> None:
         )
     for variable in program.get("env") or ():
         name = variable.get("name")
-        if name in _SETTINGS_OF_MAIN and _source_of(variable) != _source_of(*_env(name)):
+        if name in WRAPPER_SETTINGS and annotation_read_by(variable) != ANNOTATION_OF[name]:
             raise BadField(
                 f"spec.containers[{program['name']}].env",
                 f"the container {quoted(program['name'])} sets {name}. "
                 f"Use the annotation {ANNOTATION_OF[name]} instead.",
             )
-
-
-def _source_of(variable: Resource) -> object:
-    return ((variable.get("valueFrom") or {}).get("fieldRef") or {}).get("fieldPath")
-
-
-def _additions(program: str, image: str, rules: NamespaceRules) -> Resource:
-    """k8s/component/pod.yaml, which gives the reasons. No two parts of it share an object."""
-    main = {
-        "name": program,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "env": _env(*_SETTINGS_OF_MAIN, "LW_INDIR", "LW_OUTDIR", "LW_KEEP_ENV"),
-        "volumeMounts": mounts("in", "out", "control"),
-    }
-    prepare = _own_container(PREPARE, "prepare", image, rules) | {
-        "env": _env(*ANNOTATION_OF, "LW_INDIR", "LW_OUTDIR", "LW_POD_NAME", "LW_JOB_UID"),
-        "volumeMounts": mounts("in", "out", "control", "state"),
-    }
-    publish = _own_container(PUBLISH, "publish", image, rules) | {
-        "env": _env("LW_OUTDIR", "LW_POD_NAME"),
-        "volumeMounts": [*mounts("in", "out", readOnly=True), *mounts("control", "state")],
-    }
-    volumes = [
-        {"name": "lw-in", "emptyDir": {}},
-        {"name": "lw-out", "emptyDir": {}},
-        {"name": "lw-control", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}},
-        {"name": "lw-state", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}},
-    ]
-    return {
-        "metadata": {"annotations": {"kubectl.kubernetes.io/default-container": program}},
-        "spec": {"containers": [main, publish], "initContainers": [prepare], "volumes": volumes},
-    }
-
-
-def own_resources(rules: NamespaceRules) -> Resource:
-    """Of the init container, and of the sidecar."""
-    requested = min(_REQUESTED_MILLICORES, rules.millicores or _REQUESTED_MILLICORES)
-    limit = {"cpu": cpu_quantity(rules.millicores)} if rules.millicores else {}
-    return {
-        "requests": {"cpu": cpu_quantity(requested), "memory": "128Mi"},
-        "limits": {**limit, "memory": "2Gi"},
-    }
-
-
-def cpu_quantity(millicores: int) -> str:
-    return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
-
-
-def own_user(rules: NamespaceRules) -> Resource:
-    return {} if rules.has_assigned_user else {"runAsUser": USER_ID, "runAsGroup": USER_ID}
-
-
-def _own_container(name: str, command: str, image: str, rules: NamespaceRules) -> Resource:
-    return {
-        "name": name,
-        "image": image,
-        "args": [command],
-        "envFrom": [{"configMapRef": {"name": "linkwork"}}, {"secretRef": {"name": "linkwork"}}],
-        "resources": own_resources(rules),
-        "securityContext": {
-            "runAsNonRoot": True,
-            **own_user(rules),
-            "readOnlyRootFilesystem": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }
-
-
-def _env(*names: str) -> list[Resource]:
-    values = {"LW_INDIR": "/lw/in", "LW_OUTDIR": "/lw/out", "LW_KEEP_ENV": "true"}
-    fields = {name: f"metadata.annotations['{key}']" for name, key in ANNOTATION_OF.items()}
-    fields["LW_POD_NAME"] = "metadata.name"
-    fields["LW_JOB_UID"] = "metadata.labels['batch.kubernetes.io/controller-uid']"
-    return [
-        {"name": name, "value": values[name]}
-        if name in values
-        else {"name": name, "valueFrom": {"fieldRef": {"fieldPath": fields[name]}}}
-        for name in names
-    ]
-
-
-def mounts(*directories: str, **options: Any) -> list[Resource]:
-    """Each of Linkwork's volumes is named after its directory under /lw."""
-    return [{"name": f"lw-{each}", "mountPath": f"/lw/{each}", **options} for each in directories]

@@ -16,8 +16,8 @@ from linkwork.runners.kubernetes.annotations import (
     check_values,
     misspelt,
 )
+from linkwork.runners.kubernetes.component import PUBLISH
 from linkwork.runners.kubernetes.inject import (
-    PUBLISH,
     WRAPPER,
     BadField,
     check_step,

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from linkwork.core.text import printable, with_output
 from linkwork.model.definition import Resource
-from linkwork.runners.kubernetes.inject import MAIN, program_of
+from linkwork.runners.kubernetes.component import MAIN
+from linkwork.runners.kubernetes.inject import program_of
 
 JOB_UID = "batch.kubernetes.io/controller-uid"
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")

@@ -6,7 +6,7 @@ from linkwork.core.quantities import parse_quantity
 from linkwork.core.settings.namespace import NamespaceRules
 from linkwork.core.text import quoted
 from linkwork.model.definition import Resource
-from linkwork.runners.kubernetes.inject import own_resources
+from linkwork.runners.kubernetes.component import own_resources
 from linkwork.stores.checks import Finding
 
 _CPU_CURE = "Set LW_CPU_LIMIT to fit, and with Kustomize add the component k8s/cpu-limit"

@@ -13,19 +13,20 @@ from linkwork.model.definition import Code, Definition, Program, Resource
 from linkwork.model.wiring import Wiring
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.pods import merge_pods
-from linkwork.runners.kubernetes.inject import (
+from linkwork.runners.kubernetes.component import (
     ANNOTATION_OF,
     FAILURE_POLICY,
     MAIN,
     PREPARE,
     PUBLISH,
+    cpu_quantity,
+    own_user,
+)
+from linkwork.runners.kubernetes.inject import (
     annotations_of,
     container_of,
-    cpu_quantity,
     inject,
-    mounts,
     name_secrets,
-    own_user,
     put_prepare_last,
 )
 from linkwork.runners.kubernetes.recipes import (
@@ -164,11 +165,11 @@ def _pod_template(definition: Definition, code_map: str | None, rules: Namespace
     prepare: Resource = {
         "name": PREPARE,
         "env": [{"name": "LW_SCRATCH_DIR", "value": "/lw/work"}],
-        "volumeMounts": mounts("work"),
+        "volumeMounts": _mounts("work"),
     }
     # The sidecar checks that the program has left the link `out` in place.
     publish = copy.deepcopy(prepare) | {"name": PUBLISH}
-    publish["volumeMounts"] = mounts("work", readOnly=True)
+    publish["volumeMounts"] = _mounts("work", readOnly=True)
     shared_memory = str(program.shared_memory)
     spec: Resource = {
         "restartPolicy": "Never",
@@ -190,7 +191,7 @@ def _pod_template(definition: Definition, code_map: str | None, rules: Namespace
         spec["automountServiceAccountToken"] = False
     if code_map:
         prepare["env"].append({"name": "LW_CODE", "value": f"/lw/code/{_ARCHIVE}"})
-        prepare["volumeMounts"] += mounts("code", readOnly=True)
+        prepare["volumeMounts"] += _mounts("code", readOnly=True)
         spec["volumes"].append({"name": CODE_VOLUME, "configMap": {"name": code_map}})
     return {"metadata": {"annotations": _annotations(definition)}, "spec": spec}
 
@@ -218,20 +219,25 @@ def _main(program: Program, is_root: bool) -> Resource:
         "command": [escaped(word) for word in program.command],
         "workingDir": "/lw/work",
         "env": [{"name": name, **source} for name, source in env.items()],
-        "volumeMounts": [*mounts("work", "tmp"), {"name": "lw-shm", "mountPath": "/dev/shm"}],
+        "volumeMounts": [*_mounts("work", "tmp"), {"name": "lw-shm", "mountPath": "/dev/shm"}],
     }
     if program.resources:
         main["resources"] = {"requests": dict(program.resources)}
     if limits := {name: amount for name, amount in program.resources.items() if name != "cpu"}:
         main["resources"]["limits"] = limits
     if not is_root:
-        main["volumeMounts"] += mounts("home")
+        main["volumeMounts"] += _mounts("home")
         main["securityContext"] = {
             "runAsNonRoot": True,
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},
         }
     return main
+
+
+def _mounts(*directories: str, **options: bool) -> list[Resource]:
+    """Each of Linkwork's volumes is named after its directory: lw-tmp is at /lw/tmp."""
+    return [{"name": f"lw-{each}", "mountPath": f"/lw/{each}", **options} for each in directories]
 
 
 def _limit_cpu(main: Resource, rules: NamespaceRules) -> None:

@@ -13,13 +13,8 @@ from linkwork.model.wiring import Recipe, Wiring
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.annotations import check_spelling
-from linkwork.runners.kubernetes.inject import (
-    ANNOTATION_OF,
-    PUBLISH,
-    BadField,
-    annotations_of,
-    container_of,
-)
+from linkwork.runners.kubernetes.component import ANNOTATION_OF, PUBLISH
+from linkwork.runners.kubernetes.inject import BadField, annotations_of, container_of
 from linkwork.runners.kubernetes.recipes import recipe_parts_of
 from linkwork.step.wiring import read_wiring
 

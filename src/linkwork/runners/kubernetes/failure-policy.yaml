@@ -1,0 +1,1 @@
+../../../../k8s/failure-policy/policy.yaml
