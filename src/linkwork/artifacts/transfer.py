@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from linkwork.artifacts.manifest import MIB
-from linkwork.core.linux import keep_thread_on, share_one_heap, usable_cores
+from linkwork.core.linux import keep_thread_on, usable_cores
 from linkwork.core.progress import Progress
 from linkwork.stores.connect import Stores
 from linkwork.stores.retry import Retry
@@ -19,8 +19,9 @@ Task = Callable[[], None]
 _THREADS_FOR_LARGE_TASKS = 8
 _THREADS_FOR_SMALL_TASKS = 32  # they spend their time waiting for replies
 _SMALL_FILE_BYTES = 64 * 1024
-# What to allow for each thread, with room to spare for the rest of the process.
-_NEEDS_OF_A_THREAD = {resource.RLIMIT_NOFILE: 8, resource.RLIMIT_AS: 64 * MIB}
+# What to allow for each thread, with room to spare for the rest of the process. glibc reserves up to
+# 128 MiB of addresses for a thread's heap, and they count for `ulimit -v` even if never used.
+_NEEDS_OF_A_THREAD = {resource.RLIMIT_NOFILE: 8, resource.RLIMIT_AS: 256 * MIB}
 
 
 class _Cancelled(Exception):
@@ -109,9 +110,6 @@ class Transfer:
 def _within_limits(threads: int) -> int:
     """As many of the threads as `ulimit -n` and `ulimit -v` leave room for."""
     for kind, need in _NEEDS_OF_A_THREAD.items():
-        if (limit := resource.getrlimit(kind)[0]) == resource.RLIM_INFINITY:
-            continue
-        threads = min(threads, max(limit // need, 1))
-        if kind == resource.RLIMIT_AS:
-            share_one_heap()
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            threads = min(threads, max(limit // need, 1))
     return threads

@@ -15,7 +15,6 @@ from pathlib import Path
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _RLIMIT_LOCKS = 10
-_M_ARENA_MAX = -8
 _CGROUPS = Path("/sys/fs/cgroup")
 _NO_LIMIT = 2**62
 # Opens a file only to name it, so that it needs no permission and never blocks on a FIFO.
@@ -118,12 +117,6 @@ def usable_cores() -> list[int]:
 def keep_thread_on(cores: Sequence[int]) -> None:
     with suppress(OSError):  # a sandbox may refuse
         os.sched_setaffinity(0, cores)
-
-
-def share_one_heap() -> None:
-    """glibc would reserve 64 MiB of addresses for each thread, which counts for `ulimit -v`."""
-    with suppress(AttributeError):  # other C libraries do not
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def peak_memory_of(process: int) -> int:
