@@ -229,11 +229,6 @@ static void pass_terminal(const struct watch *watch, pid_t holder, pid_t taker) 
     if (tcgetpgrp(watch->tty) == holder) tcsetpgrp(watch->tty, taker);
 }
 
-static void lend_terminal(const struct watch *watch) {
-    pass_terminal(watch, getpgrp(), watch->program);
-    kill(-watch->program, SIGCONT); /* stopped by Ctrl-Z, or for reading too early */
-}
-
 static bool is_from_keyboard(int number) {
     return number == SIGINT || number == SIGQUIT || number == SIGHUP;
 }
@@ -521,7 +516,8 @@ static void start(struct watch *watch, char **command, char **environment, int u
     }
     if ((watch->tty = open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0) {
         start_witness(watch);
-        lend_terminal(watch);
+        pass_terminal(watch, getpgrp(), watch->program);
+        kill(-watch->program, SIGCONT); /* it was stopped if it read before the terminal was its own */
     }
 }
 
@@ -552,10 +548,8 @@ static bool reap(struct watch *watch, int *status) {
         if (!WIFSTOPPED(*status)) {
             if (child == watch->program) return true;
             if (child == watch->witness) note_witness_end(watch, *status);
-        } else if (child == watch->program && watch->tty >= 0) {
-            pass_terminal(watch, watch->program, getpgrp());
-            kill(0, SIGTSTP); /* the shell takes over until `fg` */
-            lend_terminal(watch);
+        } else if (child == watch->program && tcgetpgrp(watch->tty) == child) {
+            kill(-child, SIGCONT); /* undoes Ctrl-Z: a pod has no shell in which to type `fg` */
         }
     }
     return false;

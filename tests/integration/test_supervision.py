@@ -233,6 +233,17 @@ def test_ctrl_c_fails_a_program_that_then_exits_0(supervisor, on_terminal):
     supervisor.assert_ended(130, "interrupted")
 
 
+@pytest.mark.parametrize("supervisor", ["wrapper"], indirect=True)
+def test_ctrl_z_leaves_no_program_stopped_in_a_pod(supervisor, on_terminal):
+    script = "read _; trap 'echo 1 > resumed; exit 0' CONT; echo 1 > ready; read _"
+    shell, keyboard = on_terminal(script)
+    os.write(keyboard, b"\n")
+    supervisor.ready()
+    os.write(keyboard, b"\x1a")
+    assert (supervisor.ready("resumed"), shell.wait()) == ("1", 0)
+
+
+@pytest.mark.parametrize("supervisor", ["lw-run"], indirect=True)
 def test_ctrl_z_returns_to_the_shell_and_fg_carries_on(supervisor, on_terminal):
     script = "read _; echo $$ > ready; read line; echo $line > resumed"
     shell, keyboard = on_terminal(script, then="echo 1 > prompt; read _; fg")
