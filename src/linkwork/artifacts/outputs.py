@@ -48,9 +48,12 @@ class Outputs:
 
     @property
     def leaves(self) -> list[int]:
-        """For each top directory, how many entries a split would deal out of it.
+        """For each top directory, how many files, links and empty directories it holds.
 
-        Nothing if a name holds `*`, since an item that spells it means only that entry.
+        With `d/a`, `d/s/b` and an empty `e/`, that is [2, 0]. A shard's record stores this, so that
+        a split can tell which manifests it needs without reading them all (resolve/splits.py).
+
+        It is empty if a name holds `*`: the item `d/*` might then mean that one entry.
         """
         directories = [entry.path for entry in self.top if entry.kind == "dir"]
         if not directories or any("*" in entry.path for entry in self.entries):

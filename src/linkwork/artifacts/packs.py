@@ -24,12 +24,12 @@ _FILE_HEADER_END = tarfile.TarInfo().tobuf(tarfile.GNU_FORMAT)[156:]  # all afte
 _FILE_HEADER_END_SUM = sum(_FILE_HEADER_END) + sum(b" " * 8)
 
 
-def group_into_packs(local_files: Iterable[LocalFile]) -> Iterator[list[LocalFile]]:
+def group_into_packs(files: Iterable[LocalFile]) -> Iterator[list[LocalFile]]:
     members: list[LocalFile] = []
     size = 0
-    for local in local_files:
-        members.append(local)
-        size += local.entry.size + 2 * _BLOCK + len(local.entry.path)
+    for file in files:
+        members.append(file)
+        size += file.entry.size + 2 * _BLOCK + len(file.entry.path)
         if size >= PACK_BYTES:
             yield members
             members, size = [], 0
@@ -38,22 +38,22 @@ def group_into_packs(local_files: Iterable[LocalFile]) -> Iterator[list[LocalFil
 
 
 def build_pack(key: str, members: Sequence[LocalFile]) -> list[bytes]:
-    """The pack's frames. Each member's entry learns its digest and its place."""
+    """Returns the pack's frames, and sets `digests`, `frame` and `offset` in each file's entry."""
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     frames: list[bytes] = []
     stream, in_frame, start = bytearray(), [], 0
-    with Opener() as opener, _telling_lack_of_memory():
-        for local in members:
-            entry = local.entry
+    with Opener() as opener, _raising_memory_error():
+        for file in members:
+            entry = file.entry
             stream += _header(entry)
             if entry.kind == "file":
-                with local.opened(opener) as descriptor:
-                    content = local.read(descriptor, 0, entry.size)
+                with file.opened(opener) as descriptor:
+                    content = file.read(descriptor, 0, entry.size)
                 entry.digests, entry.offset = (hashlib.sha256(content).hexdigest(),), len(stream)
                 stream += content
                 stream += bytes(-entry.size % _BLOCK)
                 in_frame.append(entry)
-            if local is members[-1]:
+            if file is members[-1]:
                 stream += bytes(2 * _BLOCK)  # the end of the archive
             elif len(stream) < FRAME_BYTES:
                 continue
@@ -69,7 +69,8 @@ def build_pack(key: str, members: Sequence[LocalFile]) -> list[bytes]:
 def _header(entry: Entry) -> bytes:
     name, seconds = os.fsencode(entry.path), entry.mtime_ns // 10**9
     if entry.kind == "file" and len(name) < 100 and 0 <= seconds < 8**11:
-        # The same bytes as below. For a small file, tarfile takes longer than all other work.
+        # The same bytes as tarfile writes below. With tarfile for every header, publishing
+        # 5,000 files of 16 KiB takes a fifth more CPU time.
         numbers = b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (
             entry.mode & 0o777,
             0,
@@ -93,15 +94,15 @@ class Unpacker:
 
     def unpack(self, frame: bytes | bytearray) -> memoryview | None:
         """The frame's part of the tar stream, or None if the frame is damaged."""
-        with suppress(zstandard.ZstdError), _telling_lack_of_memory():
+        with suppress(zstandard.ZstdError), _raising_memory_error():
             if 0 < zstandard.frame_content_size(frame) <= LARGEST_FRAME:
                 return memoryview(self._decompressor.decompress(frame))
         return None
 
 
 @contextmanager
-def _telling_lack_of_memory() -> Iterator[None]:
-    """zstd reports it with the same exception as damaged data."""
+def _raising_memory_error() -> Iterator[None]:
+    """zstd raises the same exception for a lack of memory as for damaged data."""
     try:
         yield
     except zstandard.ZstdError as error:

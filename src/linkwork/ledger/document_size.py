@@ -1,4 +1,10 @@
-"""Refuses a result that the target's document has no room for, with all its shards."""
+"""Refuses a result, before its upload, if the target's document could not hold all its shards.
+
+A rough estimate would not do for a large rerun, whose shards are staged beside the old result until
+the last one arrives. Take 10,000 shards with 200 bytes of metadata: 10 MB in `works`, and 5.5 MB
+more while a rerun is staged. Counting the new records in full would refuse that rerun, though it
+fits. Counting only the difference would let one with 300 bytes run for hours, and then fail.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +19,7 @@ from linkwork.stores.encoding import DOCUMENT_BYTES, encode
 
 _BOOKKEEPING_BYTES = 4096  # the ticket, `_id` and the fields that a set shares
 _SIBLINGS_MEASURED = 8
-# One shard may hold a summary that the others lack, so alone it predicts no more than this.
+# The first shard may hold a large summary that the others lack, so assume at most this of them.
 _MOST_ASSUMED_OF_OTHERS = 32 * 1024
 
 
@@ -48,39 +54,41 @@ def check_document_size(check: CommitCheck) -> None:
 
 
 def _growth(check: CommitCheck, record: Record) -> int:
-    """By how much the document is larger at its largest, on the way to the whole result."""
+    """The most that the document grows, in bytes, until the result has all its shards."""
     shard, current = check.attempt.shard, check.current
-    if shard and not check.must_stage:
+    if shard and not check.must_stage:  # it goes straight into `works`
         siblings = [result.record for result in (current.results if current else ())]
         others = [each for each in siblings if each.get("name") != record["name"]]
         old = check.retirer.shard(record["name"], current)
         freed = [each for each in siblings if each.get("name") == record["name"]]
-        coming = _expected(record, others, shard.count - len(others) - 1)
+        coming = _size_with_missing_shards(record, others, shard.count - len(others) - 1)
         return coming + len(encode(old.set)) - _size_in_works(freed)
 
     old = check.retirer.records([result.work for result in check.results], current)
     freed = [result.record for result in check.results]
-    turnover = len(encode(old.set)) - _size_in_works(freed)
+    change_by_retiring = len(encode(old.set)) - _size_in_works(freed)
     if not shard:
-        return _size_in_works([record]) + turnover
+        return _size_in_works([record]) + change_by_retiring
     staged = check.shard_set.members if check.shard_set else []
     others = [member.record for member in staged if member.work != record["name"]]
     missing = shard.count - len(others) - 1
-    coming = _expected(record, others, missing)
+    coming = _size_with_missing_shards(record, others, missing)
     # Staged, a shard lacks the shared fields and the second copy of its metadata.
     while_staged = coming * len(encode(own_part(record))) // _size_in_works([record])
-    moved = _size_in_works(others) - _size([own_part(each) for each in others])
-    return max(while_staged, coming + moved + turnover)
+    growth_by_unstaging = _size_in_works(others) - _size([own_part(each) for each in others])
+    # The peak is either just before the set moves into `works`, or just after.
+    return max(while_staged, coming + growth_by_unstaging + change_by_retiring)
 
 
-def _expected(own: Record, siblings: Sequence[Record], missing: int) -> int:
-    """The size of this record and of those to come, going by the smallest that is known."""
+def _size_with_missing_shards(own: Record, siblings: Sequence[Record], missing: int) -> int:
+    """The size of this record, plus `missing` times that of the smallest known one."""
     size = _size_in_works([own])
     known = [_size_in_works([each]) for each in siblings[:_SIBLINGS_MEASURED]]
     return size + missing * min(size, *(known or [_MOST_ASSUMED_OF_OTHERS]))
 
 
 def _size_in_works(records: Sequence[Record]) -> int:
+    """A record lies under its name in `works`, and its metadata again in `metadata`."""
     metadata = [record.get("metadata") for record in records]
     return _size(records) + _size(metadata) + 2 * sum(len(str(r.get("name"))) for r in records)
 

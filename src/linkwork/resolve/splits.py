@@ -1,4 +1,8 @@
-"""Which part of a split dependency each shard gets."""
+"""Which part of a split dependency each shard gets.
+
+The dependency's entries are cut into pieces, and each piece goes whole to one shard. The item
+`s/*/` makes a piece of each directory in `s`, and `s` makes one of each file below it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,16 +20,20 @@ from linkwork.model.wiring import MOST_SHARDS
 from linkwork.model.work import Work
 from linkwork.stores.connect import Stores
 
-Piece = list[Entry]  # what stays together
+Piece = list[Entry]
 
 
 def count_shards(work: Work, items: Sequence[str], stores: Stores) -> int:
-    """For `split` without `shards`. Raises Unmatched."""
+    """How many shards a work gets if it has `split` but no `shards`. Raises Unmatched."""
     return work.shard_count or len(_matches(work, items, stores)[1])
 
 
 def counted_share(work: Work, items: Sequence[str], shard: Shard, stores: Stores) -> list[Contents]:
-    """One match of the items or, of a sharded work, what they name in one shard."""
+    """This shard's input when `count_shards` chose the number of shards.
+
+    Shard 3 gets match 3 of the items or, if the dependency has shards itself, what the items name
+    in its shard 3.
+    """
     if work.shard_count:
         check_count(work, work.shard_count, shard)
         return load_selected([work.results[shard.index]], items, stores)
@@ -57,7 +65,11 @@ def _matches(work: Work, items: Sequence[str], stores: Stores) -> tuple[Contents
 
 
 def dealt_share(work: Work, items: Sequence[str], shard: Shard, stores: Stores) -> list[Contents]:
-    """A run of pieces. Neighbours stay together, as they share frames of a pack."""
+    """This shard's input when the user chose the number of shards.
+
+    Ten pieces go to three shards as 0-3, 4-6 and 7-9. Neighbours stay together because they share
+    the frames of a pack.
+    """
     whole = list(filter(_deals_directories, items))
     known: dict[int, Contents] = {}
     counts = _counts_from_records(work.results, items) if work.shard_count else None
@@ -88,7 +100,10 @@ def _deals_directories(item: str) -> bool:
 
 
 def _pieces(contents: Contents, whole: Sequence[str]) -> list[Piece]:
-    """Each match of `whole` with its contents, and by itself each other entry that holds none."""
+    """A match of `whole` is one piece, contents and all.
+
+    Outside those, each file, link and empty directory is a piece.
+    """
     heads = matches_in(contents, whole) if whole else set()
     parents = {entry.parent for entry in contents.entries}
     pieces: list[Piece] = []
@@ -106,7 +121,11 @@ def _pieces(contents: Contents, whole: Sequence[str]) -> list[Piece]:
 
 
 def _counts_from_records(results: Sequence[Result], items: Sequence[str]) -> list[int] | None:
-    """The pieces in each shard, which spares reading every manifest. None if they cannot tell."""
+    """How many pieces each shard of the dependency has, or None if the records cannot tell.
+
+    Without this, every shard of the split would read every manifest: for 300 shards of 1,000 files,
+    300 requests and 3 s of parsing in each, where one or two manifests are needed.
+    """
     counts, unmatched = [], {item for item in items if not item.endswith("?")}
     for result in results:
         of_artifact: dict[str, int] = {}

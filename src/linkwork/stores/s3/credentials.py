@@ -1,4 +1,12 @@
-"""The credentials that sign S3 requests: fixed keys, or an IAM role's, renewed in time."""
+"""The credentials that sign S3 requests: fixed keys, or an IAM role's, renewed in time.
+
+minio's provider finds the role and speaks to STS, the container's endpoint or the instance's. This
+module decides when to renew, which proxy to use, and whether a failure is worth another try.
+
+botocore's chain would need the same around it, and more. It puts AWS_ACCESS_KEY_ID and ~/.aws
+before the role, asks the instance through HTTP_PROXY, raises one error for a container's 403 and
+its 503, quotes the reply in that error, and adds 0.2 s and 15 MiB to each process.
+"""
 
 import math
 import os
@@ -30,8 +38,8 @@ _CONTAINER_SOURCES = (
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
 )
-_MOST_RENEWALS_IN_A_ROW = 3
-_SECONDS_THAT_END_A_ROW = 60
+_MOST_RENEWALS_IN_A_MINUTE = 3
+_MINUTE = 60
 _SECONDS_BETWEEN_REFRESHES = 60  # after one that failed
 # Ceph writes nanoseconds, and minio reads no more than microseconds.
 _BEYOND_MICROSECONDS = re.compile(rb"(Expiration\W+[0-9T:-]+\.[0-9]{6})[0-9]+")
@@ -72,8 +80,8 @@ class CredentialSource:
             if self._credentials is None:
                 return True
             now = time.monotonic()
-            self._refusals = [at for at in self._refusals if now - at < _SECONDS_THAT_END_A_ROW]
-            if self._is_fixed or len(self._refusals) >= _MOST_RENEWALS_IN_A_ROW:
+            self._refusals = [at for at in self._refusals if now - at < _MINUTE]
+            if self._is_fixed or len(self._refusals) >= _MOST_RENEWALS_IN_A_MINUTE:
                 return False
             self._refusals.append(now)
             self._credentials = None
@@ -90,15 +98,15 @@ def _fetch_role(proxies: Proxies, timeout: float) -> Credentials:
     is_web_identity = bool(os.environ.get("AWS_WEB_IDENTITY_TOKEN_FILE"))
     endpoint = os.environ.get("AWS_ENDPOINT_URL_STS") if is_web_identity else None
     is_instance_role = not is_web_identity and not any(map(os.environ.get, _CONTAINER_SOURCES))
-    is_instance_barred = os.environ.get("AWS_EC2_METADATA_DISABLED", "").strip().lower() == "true"
-    if is_instance_role and is_instance_barred:
+    is_instance_disabled = os.environ.get("AWS_EC2_METADATA_DISABLED", "").strip().lower() == "true"
+    if is_instance_role and is_instance_disabled:
         raise BadConfig(
             "LW_S3_AUTH=iam found no role: there is no web identity or container credential, and "
             "AWS_EC2_METADATA_DISABLED is true.",
             "Give the pod a role.",
         )
     # Only STS lies beyond a proxy. The other endpoints answer for whichever machine asks.
-    client = _DiscreetClient(proxies if is_web_identity else None, timeout)
+    client = _CredentialsClient(proxies if is_web_identity else None, timeout)
     try:
         return IamAwsProvider(custom_endpoint=endpoint, http_client=client).retrieve()
     except (ValueError, KeyError, OSError, ParseError):
@@ -109,8 +117,11 @@ def _fetch_role(proxies: Proxies, timeout: float) -> Credentials:
         ) from None
 
 
-class _DiscreetClient(urllib3.PoolManager):
-    """Fails before minio can: its errors quote the URL, and with it the identity token."""
+class _CredentialsClient(urllib3.PoolManager):
+    """The HTTP client for minio's provider, which raises our own errors.
+
+    minio's errors would quote the URL, and with it the identity token.
+    """
 
     def __init__(self, proxies: Proxies | None, timeout: float) -> None:
         super().__init__()
@@ -140,8 +151,8 @@ def _refusal(name: str, status: int, content: bytes) -> Exception:
             f"{name} answered {status} InvalidIdentityToken "
             "(if that lasts, check the account's OIDC provider and the token's audience)"
         )
-    is_passing = any(code in content for code in (b"Throttling", b"IDPCommunication"))
-    if status >= 500 or status == 429 or is_passing:
+    is_transient = any(code in content for code in (b"Throttling", b"IDPCommunication"))
+    if status >= 500 or status == 429 or is_transient:
         return Transient(f"{name} answered {status}")
     if status == 407:
         return login_refused(name)
