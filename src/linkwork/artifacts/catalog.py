@@ -29,7 +29,7 @@ class Owner:
 
     @property
     def mount(self) -> str:
-        """Where its entries lie within their work: each shard has a directory."""
+        """The directory of its entries within the work: "03/" for a shard, otherwise ""."""
         return self.shard.directory if self.shard else ""
 
     def missing(self, fault: str) -> MissingObject:
@@ -61,7 +61,8 @@ class Contents:
         return {entry.path: entry for entry in self.entries}
 
     @contextmanager
-    def explaining(self, entry: Entry | None = None) -> Iterator[None]:
+    def explaining_damage(self, entry: Entry | None = None) -> Iterator[None]:
+        """Adds to a store's error which result or linked object it concerns, and the remedy."""
         try:
             yield
         except BadData as error:
@@ -84,13 +85,13 @@ class Unmatched(Exception):
         self._work, self._first, self._as_listed = work, min(items), as_listed
 
     def among(self, work: Sequence[Contents]) -> "Unmatched":
-        """The same, with these entries to tell what there is."""
+        """Makes `available` list these entries, if too few were loaded for the selection."""
         self._work = work
         return self
 
     @property
     def available(self) -> str:
-        """What lies in the deepest directory that the item gets right."""
+        """What there is instead. For the item `d/e/typo`: the names in `d/e`, or else in `d`."""
         shards = (contents.owner.shard for contents in self._work if self._as_listed)
         place = padded(self._first, shards).rstrip("/")
         while True:
@@ -109,9 +110,10 @@ class Unmatched(Exception):
 def select(
     work: Sequence[Contents], items: Sequence[str] | None, *, as_listed: bool = False
 ) -> list[Contents]:
-    """What the items name within each shard, or all. One shard with a required item is enough.
+    """The entries that the items name in each shard, or all entries if there are no items.
 
-    With `as_listed`, an item that no shard has may start with a shard's directory, as in `lw ls`.
+    Raises Unmatched for a required item that no shard has. With `as_listed`, an item may also be
+    spelt as `lw ls` shows it: `03/x` for the `x` of shard 3.
     """
     trees = [_tree_of(contents) for contents in work]
     matched = [set() if items else set(tree) for tree in trees]
@@ -134,7 +136,7 @@ def matches_in(contents: Contents, items: Sequence[str]) -> set[str]:
 
 
 def chosen_in(contents: Contents, items: Sequence[str]) -> Contents:
-    """What the items name, if anything."""
+    """Like `select` for one result, except that an item may name nothing."""
     return _only(contents, matches_in(contents, items))
 
 
@@ -150,13 +152,13 @@ def _match_as_listed(item: str, contents: Contents, tree: Mapping[str, bool]) ->
 
 
 def within_shard(items: Sequence[str], shard: Shard | None) -> list[str]:
-    """The rest of those items that start with this shard's directory."""
+    """The items that start with the shard's directory, without it: "03/x" becomes "x"."""
     rests = (shard.rest_of(item.removeprefix("./")) for item in items) if shard else ()
     return [rest or "*" for rest in rests if rest is not None]
 
 
 def padded(path: str, work: Iterable[Shard | None]) -> str:
-    """The path with its shard's directory in full, as `lw ls` spells it."""
+    """The path as `lw ls` spells it: with 20 shards, "3/x" becomes "03/x"."""
     for shard in work:
         if shard and (rest := shard.rest_of(path)) is not None:
             return shard.directory + rest

@@ -26,6 +26,8 @@ _ZEROS = bytes(4096)
 
 @dataclass(frozen=True)
 class Delivery:
+    """Entries to download, and where they go."""
+
     contents: Contents
     folder: str = ""  # below the destination; empty, or ending in a slash
 
@@ -43,7 +45,10 @@ def download(
     are_inputs: bool = False,
     place: Callable[[str], None] | None = None,
 ) -> None:
-    """`place` stands in for `merge`, and is given the directory with the checked files."""
+    """Downloads and checks all files, and then moves them into `destination`.
+
+    If `place` is given, it does the moving: it is called with the directory of the checked files.
+    """
     entries = [entry for delivery in deliveries for entry in delivery.contents.entries]
     for left in abandoned(destination, _PARTIAL):
         remove_tree(left)
@@ -75,8 +80,8 @@ def download(
 
 
 def merge(staging: str, destination: Path) -> None:
-    for local, final in list(_moves(staging, str(destination))):
-        os.replace(local, final)
+    for staged, final in list(_moves(staging, str(destination))):
+        os.replace(staged, final)
 
 
 def read_through(contents: Contents, stores: Stores, progress: Progress) -> None:
@@ -113,12 +118,12 @@ def _check_space(destination: Path, entries: Sequence[Entry]) -> None:
         )
 
 
-def _moves(local: str, final: str) -> Iterator[tuple[str, str]]:
+def _moves(staged: str, final: str) -> Iterator[tuple[str, str]]:
     """The renames that merge one tree into another, without passing through any link."""
-    unmerged = [(local, final)]
+    unmerged = [(staged, final)]
     while unmerged:
-        local, final = unmerged.pop()
-        with os.scandir(local) as entries:
+        staged, final = unmerged.pop()
+        with os.scandir(staged) as entries:
             for entry in entries:
                 there = os.path.join(final, entry.name)
                 is_dir = entry.is_dir(follow_symlinks=False)
@@ -149,9 +154,9 @@ class _Writer:
     def tasks(self) -> Iterator[Task]:
         for entry in self._objects:
             # The kernel lets one thread at a time write to a file, and the others would spin.
-            turn = threading.Lock()
+            write_lock = threading.Lock()
             for index in range(entry.part_count):
-                yield partial(self._write_part, entry, index, turn)
+                yield partial(self._write_part, entry, index, write_lock)
         for span in self._spans:
             yield partial(self._fetcher.frames, span, self._write_packed)
 
@@ -162,16 +167,16 @@ class _Writer:
             os.ftruncate(file, entry.size)
         return file
 
-    def _write_part(self, entry: Entry, index: int, turn: threading.Lock) -> None:
-        start, leaves_holes = entry.part(index)[0], entry.is_sparse
+    def _write_part(self, entry: Entry, index: int, write_lock: threading.Lock) -> None:
+        start, skips_zeros = entry.part(index)[0], entry.is_sparse
 
         def write(chunk: bytes) -> None:
-            with turn:
-                self._write(descriptor, chunk, leaves_holes=leaves_holes)
+            with write_lock:
+                self._write(descriptor, chunk, skips_zeros=skips_zeros)
 
         def rewind() -> None:
-            nonlocal leaves_holes
-            leaves_holes = False  # or damaged bytes would stay where zeros belong
+            nonlocal skips_zeros
+            skips_zeros = False  # or damaged bytes would stay where zeros belong
             self._transfer.advance(start - os.lseek(descriptor, 0, os.SEEK_CUR))
             os.lseek(descriptor, start, os.SEEK_SET)
 
@@ -188,14 +193,14 @@ class _Writer:
     def _write_packed(self, entry: Entry, content: memoryview) -> None:
         descriptor = self._create(entry)
         try:
-            self._write(descriptor, content, leaves_holes=entry.is_sparse)
+            self._write(descriptor, content, skips_zeros=entry.is_sparse)
             os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
         finally:
             os.close(descriptor)
 
-    def _write(self, descriptor: int, chunk: bytes | memoryview, *, leaves_holes: bool) -> None:
-        if leaves_holes:
-            _write_leaving_holes(descriptor, bytes(chunk))
+    def _write(self, descriptor: int, chunk: bytes | memoryview, *, skips_zeros: bool) -> None:
+        if skips_zeros:
+            _write_skipping_zeros(descriptor, bytes(chunk))
         else:
             _write_all(descriptor, memoryview(chunk))
         self._transfer.advance(len(chunk))
@@ -215,7 +220,7 @@ def _write_all(descriptor: int, data: memoryview) -> None:
         data = data[os.write(descriptor, data) :]
 
 
-def _write_leaving_holes(descriptor: int, chunk: bytes) -> None:
+def _write_skipping_zeros(descriptor: int, chunk: bytes) -> None:
     starts = range(0, len(chunk), len(_ZEROS))
     for is_hole, run in groupby(starts, key=lambda start: chunk.startswith(_ZEROS, start)):
         blocks = list(run)

@@ -9,7 +9,7 @@ from xxhash import xxh3_128
 
 from linkwork.artifacts.cache import Cache, Consumer, Feed, Sink
 from linkwork.artifacts.catalog import Contents
-from linkwork.artifacts.links import check_link
+from linkwork.artifacts.linked_objects import check_link
 from linkwork.artifacts.manifest import BLOCKS_IN_A_PART, DIGITS_OF_A_BLOCK, BlockHash, Entry, Frame
 from linkwork.artifacts.packs import Unpacker
 from linkwork.core.errors import WrongDigest
@@ -19,7 +19,7 @@ from linkwork.stores.retry import Retry, until_intact
 
 Deliver = Callable[[Entry, memoryview], None]
 Span = Sequence[tuple[Frame, Sequence[Entry]]]  # neighbouring frames, each with its wanted files
-_SEAL_BYTES = 16
+_CHECKSUM_BYTES = 16
 
 
 class Fetcher:
@@ -42,15 +42,15 @@ class Fetcher:
         fetch = partial(self._read, entry.key, start, length, entry=entry)
         consume: Consumer = partial(self._take_part, entry, index, sink, rewind)
         if self._cache and length and entry.digests:
-            self._cache.through(entry.digests[index], length, fetch, consume)
+            self._cache.read_through(entry.digests[index], length, fetch, consume)
         elif self._cache and length and entry.bucket:
-            with self._contents.explaining(entry):
+            with self._contents.explaining_damage(entry):
                 if not index:  # a hit would not notice that the object has changed
                     check_link(entry, self._stores)
             place = (entry.url, entry.etag, entry.size)
-            consume = partial(self._take_sealed, entry, length, sink, rewind)
-            name, size = _name_of(place, start, length), length + _SEAL_BYTES
-            self._cache.through(name, size, partial(_seal, fetch), consume)
+            consume = partial(self._take_with_checksum, entry, length, sink, rewind)
+            name, size = _cache_name(place, start, length), length + _CHECKSUM_BYTES
+            self._cache.read_through(name, size, partial(_append_checksum, fetch), consume)
         else:
             until_intact(partial(consume, fetch))
 
@@ -70,20 +70,20 @@ class Fetcher:
             rewind()
             raise self._mismatch(entry)
 
-    def _take_sealed(
+    def _take_with_checksum(
         self, entry: Entry, length: int, sink: Sink, rewind: Callable[[], None], feed: Feed
     ) -> None:
-        digest, seal = xxh3_128(), bytearray()
+        digest, checksum = xxh3_128(), bytearray()
 
         def take(chunk: bytes) -> None:
             nonlocal length
-            seal.extend(chunk[length:])
+            checksum.extend(chunk[length:])
             digest.update(content := chunk[:length])
             sink(content)
             length -= len(content)
 
         feed(take)
-        if seal != digest.digest():
+        if checksum != digest.digest():
             rewind()
             raise self._mismatch(entry)
 
@@ -95,7 +95,7 @@ class Fetcher:
         consume = partial(self._take_frames, first.start, unread, deliver)
         if self._cache:
             layout = [(f.length, [(e.offset, e.digests[0]) for e in files]) for f, files in span]
-            self._cache.through(_name_of(layout), length, fetch, consume)
+            self._cache.read_through(_cache_name(layout), length, fetch, consume)
         else:
             until_intact(partial(consume, fetch))
 
@@ -106,7 +106,7 @@ class Fetcher:
         deliver: Deliver,
         feed: Feed,
     ) -> None:
-        """Frames that an earlier feed has delivered are passed over."""
+        """`unread` loses each frame that is delivered, so a second try skips those."""
         unpacker, buffer = Unpacker(), bytearray()
 
         def take(chunk: bytes) -> None:
@@ -146,9 +146,11 @@ class Fetcher:
             chunks.clear()
 
     def window(self, entry: Entry, start: int, end: int) -> tuple[int, bytes]:
-        """Checked bytes from `start` towards `end`, as far as one part goes, and their offset.
+        """Checked bytes that include the one at `start`, and the offset in the file of the first.
 
-        They reach beyond both as far as the check needs.
+        Only whole blocks, parts or packed files can be checked, so the bytes may begin before
+        `start` and go on after `end`. They never pass the end of a part, so they may also stop
+        before `end`.
         """
         index = start // entry.part_size
         offset, length = entry.part(index)
@@ -195,7 +197,7 @@ class Fetcher:
                     sink(chunk)
                     done += len(chunk)
 
-        with self._contents.explaining(entry):
+        with self._contents.explaining_damage(entry):
             if entry and entry.bucket and not length:
                 check_link(entry, self._stores)
             self._retry(read_the_rest, progress=lambda: done)
@@ -208,12 +210,12 @@ class Fetcher:
         )
 
 
-def _name_of(*facts: object) -> str:
+def _cache_name(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def _seal(fetch: Feed, sink: Sink) -> None:
-    """A linked object has no digest, so its entry in the cache ends in one."""
+def _append_checksum(fetch: Feed, sink: Sink) -> None:
+    """A manifest has no digest for a linked object, so the cache stores one after its bytes."""
     digest = xxh3_128()
 
     def take(chunk: bytes) -> None:

@@ -8,7 +8,7 @@ from typing import cast
 
 from linkwork.artifacts.catalog import Contents, Owner, Unmatched, select, within_shard
 from linkwork.artifacts.excerpt import excerpt_of
-from linkwork.artifacts.links import check_link
+from linkwork.artifacts.linked_objects import check_link
 from linkwork.artifacts.manifest import MANIFEST_KEY, Entry, decode_manifest, is_safe_path
 from linkwork.artifacts.selection import may_name
 from linkwork.artifacts.transfer import Transfer
@@ -29,7 +29,11 @@ def load_results(
     *,
     as_listed: bool = False,
 ) -> list[Contents]:
-    """Side by side. With items, each has at least what they name, and little more is fetched."""
+    """Loads the results in parallel.
+
+    With `items`, each has at least the entries that they name, and may lack the others. A manifest
+    is not fetched at all if the record shows that no item can match in it.
+    """
     if items is None:
         return Transfer(stores, Progress()).each(partial(load_result, stores=stores), results)
     asked = [_items_for(result, items, as_listed=as_listed) for result in results]
@@ -57,12 +61,13 @@ def load_selected(
 def with_what_exists(
     error: Unmatched, results: Sequence[Result], items: Sequence[str], stores: Stores
 ) -> Unmatched:
+    """Loads a few results in full, so that the error can list what they do hold."""
     nearest = sorted(results, key=lambda result: not within_shard(items, result.shard))
     return error.among(load_results(nearest[:_SHARDS_SHOWN], stores))
 
 
 def _items_for(result: Result, items: Sequence[str], *, as_listed: bool) -> list[str]:
-    """Those that the record does not rule out."""
+    """The items that could match, going by the artifacts that the record lists."""
     items = [*items, *(within_shard(items, result.shard) if as_listed else ())]
     if not result.stored or "artifacts" not in result.record:
         return items
@@ -109,6 +114,7 @@ def _damaged(result: Result, fault: object, kind: type[BadData] = BadData) -> Ba
 
 
 def _list_plain(result: Result, stores: Stores) -> Contents:
+    """A plain record has no manifest, so its entries come from a listing of the bucket."""
     prefix = f"{result.target}/{result.work}/"
     named = {name.rstrip("/"): name for name in result.artifacts}
     for path in named:
@@ -152,7 +158,7 @@ def check_sizes(contents: Contents, stores: Stores) -> None:
     for entry in contents.entries:
         key = entry.frame.key if entry.frame else entry.key
         if entry.bucket:
-            with contents.explaining(entry):
+            with contents.explaining_damage(entry):
                 check_link(entry, stores)
         elif key and key not in sizes:
             faults[key] = "is missing"

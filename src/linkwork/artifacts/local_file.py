@@ -1,4 +1,4 @@
-"""A file that is to be uploaded, and the proof that it has not changed since it was found."""
+"""A file on this machine that is to be uploaded, and the check that it does not change."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,11 @@ from linkwork.core.text import quoted
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """Where an artifact lies: at `location`, below a directory that may be trusted."""
+    """Where the artifact `name` lies on the disk.
+
+    For a step's `d/`, `root` is LW_OUTDIR and `location` is "artifacts/d". Symlinks are followed in
+    `root`, but never in `location`, which the program controls.
+    """
 
     root: Path
     location: str
@@ -24,6 +28,8 @@ class Origin:
 
 @dataclass(slots=True)
 class LocalFile:
+    """A file, directory or symlink as the scan found it."""
+
     entry: Entry
     origin: Origin
     stamp: int  # changes whenever the file does
@@ -35,7 +41,7 @@ class LocalFile:
 
     @contextmanager
     def opened(self, opener: Opener) -> Iterator[int]:
-        """The file's descriptor. Leaving the block proves that it is still as it was scanned."""
+        """The file's descriptor. The block's end raises BadData if it changed since the scan."""
         with reading(self.entry.path):
             descriptor = opener.open(self.origin.root, self.location)
         try:

@@ -37,6 +37,12 @@ class Frame(NamedTuple):
 
 @dataclass(slots=True)
 class Entry:
+    """One file, directory or symlink of a result.
+
+    A file's bytes lie in an object of its own (`key`), in a pack (`frame`), or in a linked object
+    (`bucket` and `key`). A large file is moved in parts, and each part is checked in 16 blocks.
+    """
+
     path: str
     kind: Kind
     mode: int
@@ -44,14 +50,14 @@ class Entry:
     size: int = 0
     link_target: str = ""
     digests: Sequence[str] = ()  # one for each part; a plain record has none
-    quick_digests: Sequence[str] = ()  # of a large file: for each part, those of its blocks
+    quick_digests: Sequence[str] = ()  # of a large file: each part's BlockHash
     part_size: int = _PART_BYTES
     key: str = ""  # a file that is an object of its own
     frame: Frame | None = None  # a packed file
     offset: int = 0  # within the unpacked frame
     etag: str | None = None  # of an object without digests, so that all parts are of one version
     is_sparse: bool = False
-    bucket: str = ""  # of a linked object, whose `key` is whole
+    bucket: str = ""  # of a linked object, whose `key` is then not relative to the result
 
     @property
     def url(self) -> str:
@@ -96,18 +102,21 @@ def fits_a_key(key: str) -> bool:
     )
 
 
-def is_kept_as_spelt(key: str) -> bool:
-    """By every store: GCS refuses line breaks, SeaweedFS makes a `\\` a `/`, and R2 makes NFC."""
+def is_portable_key(key: str) -> bool:
+    """Whether every store keeps the key exactly as it is spelt.
+
+    GCS refuses line breaks, SeaweedFS turns a backslash into a slash, and R2 normalises Unicode.
+    """
     return not re.search(r"[\r\n\\]", key) and unicodedata.is_normalized("NFC", key)
 
 
-def leaving_links(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Those that lead out of their top directory, directly or by way of other links."""
+def escaping_links(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """The symlinks that lead out of their top directory, as `d/x -> ../y` does."""
     links = {entry.path: entry for entry in entries if entry.kind == "link"}
-    return (link for link in links.values() if _leaves(link, links))
+    return (link for link in links.values() if _escapes(link, links))
 
 
-def _leaves(link: Entry, links: Mapping[str, Entry]) -> bool:
+def _escapes(link: Entry, links: Mapping[str, Entry]) -> bool:
     *place, name = link.path.split("/")
     if not place:
         return True
@@ -131,9 +140,9 @@ def _leaves(link: Entry, links: Mapping[str, Entry]) -> bool:
 def encode_manifest(entries: Sequence[Entry], record: Mapping[str, Any]) -> list[bytes]:
     """JSON with one entry a line, in chunks, so that no second copy of it is ever held."""
     dump = json.JSONEncoder(separators=(",", ":")).encode
-    # As text: readers take any object with a "path" for an entry, and metadata may have one.
-    written_in = 2 if any(entry.bucket for entry in entries) else 1
-    head = f'{{"format":{written_in},"record":{dump(dump(record))},"entries":['
+    format_number = 2 if any(entry.bucket for entry in entries) else 1
+    # The record goes in as a string, or metadata with a "path" would be read as an entry.
+    head = f'{{"format":{format_number},"record":{dump(dump(record))},"entries":['
     chunks, lines, separator = [], [head], "\n"
     for entry in entries:
         lines.append(separator + dump(_fields_of(entry)))
@@ -184,7 +193,7 @@ def decode_manifest(data: bytes) -> list[Entry]:
         entries = list(_in_tree_order(manifest["entries"]))
     except (KeyError, TypeError, AttributeError, RecursionError):
         raise ValueError("a field is missing or of the wrong type") from None
-    if link := next(leaving_links(entries), None):
+    if link := next(escaping_links(entries), None):
         raise ValueError(f"the link {quoted(link.path)} leads out of its directory")
     return entries
 
@@ -198,7 +207,7 @@ def record_in(manifest: bytes) -> dict[str, Any]:
 
 def _entry_of(fields: dict[str, Any], frames: dict[Frame, Frame]) -> Entry:
     kind = fields["type"]
-    entry = Entry(fields["path"], "file", _natural(fields["mode"]), fields["mtime_ns"])
+    entry = Entry(fields["path"], "file", _non_negative(fields["mode"]), fields["mtime_ns"])
     os.fsencode(entry.path)
     if not (type(entry.mtime_ns) is int and abs(entry.mtime_ns) < 2**90):
         raise TypeError
@@ -207,21 +216,24 @@ def _entry_of(fields: dict[str, Any], frames: dict[Frame, Frame]) -> Entry:
     elif kind == "link" and fields["target"] and b"\0" not in os.fsencode(fields["target"]):
         entry.kind, entry.link_target = "link", fields["target"]
     elif kind == "file" and "bucket" in fields:
-        entry.size, entry.bucket = _natural(fields["size"]), parse_bucket(fields["bucket"])
+        entry.size, entry.bucket = _non_negative(fields["size"]), parse_bucket(fields["bucket"])
         entry.key, entry.etag = fields["key"], fields["etag"]
         if not (is_safe_path(entry.key) and entry.etag and entry.etag.isprintable()):
             raise TypeError
     elif kind == "file" and is_safe_path(fields["key"]):
-        entry.size, entry.digests = _natural(fields["size"]), tuple(fields["sha256"])
+        entry.size, entry.digests = _non_negative(fields["size"]), tuple(fields["sha256"])
         entry.is_sparse = fields.get("sparse") is True
         if "frame" in fields:
-            start, length = map(_natural, fields["frame"])
+            start, length = map(_non_negative, fields["frame"])
             frame = Frame(fields["key"], start, length)
-            entry.frame, entry.offset = frames.setdefault(frame, frame), _natural(fields["offset"])
+            entry.frame, entry.offset = (
+                frames.setdefault(frame, frame),
+                _non_negative(fields["offset"]),
+            )
             if not 0 < length <= LARGEST_FRAME or entry.offset + entry.size > LARGEST_FRAME:
                 raise TypeError
         else:
-            entry.key, entry.part_size = fields["key"], max(_natural(fields["part_size"]), 1)
+            entry.key, entry.part_size = fields["key"], max(_non_negative(fields["part_size"]), 1)
             entry.quick_digests = tuple(fields.get("xxh3", ()))
             if entry.quick_digests and not _has_blocks(entry):
                 raise TypeError
@@ -238,7 +250,7 @@ def _has_blocks(entry: Entry) -> bool:
     return is_text and len(digests) == entry.part_count and not entry.part_size % BLOCKS_IN_A_PART
 
 
-def _natural(value: object) -> int:
+def _non_negative(value: object) -> int:
     if type(value) is not int or value < 0:
         raise TypeError
     return value
@@ -254,7 +266,10 @@ def _in_tree_order(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 class BlockHash:
-    """Like one of hashlib's. Its digest is those of the blocks, one after another."""
+    """Hashes a part in 16 blocks, so that a reader can check one block without the others.
+
+    It is used like a hash from hashlib. Its digest is the blocks' XXH3 digests, joined.
+    """
 
     def __init__(self, part_size: int) -> None:
         self._block_size = self._space = part_size // BLOCKS_IN_A_PART

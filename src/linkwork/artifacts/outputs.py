@@ -1,4 +1,4 @@
-"""All that a result is to hold, files to upload and objects to link, and its digest."""
+"""What a result will hold (files to upload, objects to link), and the digest of that."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from linkwork.artifacts.links import is_link, scan_link
+from linkwork.artifacts.linked_objects import is_link, scan_link
 from linkwork.artifacts.local_file import LocalFile
 from linkwork.artifacts.manifest import MIB, Entry
 from linkwork.artifacts.scan import scan_paths
@@ -40,7 +40,7 @@ class Outputs:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return [*(local.entry for local in self.local_files), *self.linked]
+        return [*(file.entry for file in self.local_files), *self.linked]
 
     @property
     def top(self) -> list[Entry]:
@@ -66,16 +66,16 @@ class Outputs:
     def hash_files(self) -> None:
         """Gives the entries the digests that an upload would."""
         with Opener() as opener:
-            for local in (each for each in self.local_files if each.entry.kind == "file"):
-                with local.opened(opener) as descriptor:
-                    parts = map(local.entry.part, range(local.entry.part_count))
-                    local.entry.digests = [_hash(local, descriptor, *part) for part in parts]
+            for file in (each for each in self.local_files if each.entry.kind == "file"):
+                with file.opened(opener) as descriptor:
+                    parts = map(file.entry.part, range(file.entry.part_count))
+                    file.entry.digests = [_hash(file, descriptor, *part) for part in parts]
 
 
-def _hash(local: LocalFile, descriptor: int, start: int, length: int) -> str:
+def _hash(file: LocalFile, descriptor: int, start: int, length: int) -> str:
     digest, end = hashlib.sha256(), start + length
     for offset in range(start, end, MIB):
-        digest.update(local.read(descriptor, offset, min(MIB, end - offset)))
+        digest.update(file.read(descriptor, offset, min(MIB, end - offset)))
     return digest.hexdigest()
 
 

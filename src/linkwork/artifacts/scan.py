@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from linkwork.artifacts.link_roots import LinkRoots
 from linkwork.artifacts.local_file import LocalFile, Origin, reading, stamp_of
-from linkwork.artifacts.manifest import Entry, fits_a_key, leaving_links, part_size_for
+from linkwork.artifacts.manifest import Entry, escaping_links, fits_a_key, part_size_for
 from linkwork.artifacts.selection import match_items
 from linkwork.artifacts.untrusted import Opener, kind_of
 from linkwork.core.errors import BadData
@@ -32,7 +31,7 @@ _RULE_FOR_LINKS = (
 
 @dataclass(frozen=True)
 class Wording:
-    """What the program's author calls the outputs' directory, and the list of them."""
+    """How messages name the outputs' directory and the setting that lists the outputs."""
 
     directory: str
     declaration: str
@@ -42,19 +41,45 @@ OF_A_STEP = Wording("$LW_OUTDIR/artifacts", "LW_OUTPUTS")
 OF_A_FILE = Wording("out/", "`outputs`")
 
 
+@dataclass(frozen=True)
+class LinkRoots:
+    """A symlink among a step's outputs is published by its content if it leads into these."""
+
+    indir: Path | None
+    outdir: Path
+    in_docker: Path | None = None  # the directory that the program saw as /lw
+
+    def place_of(self, link: Path) -> tuple[Path, str] | None:
+        """Where the link leads, as (indir, "artifacts/a/x"), or None if that is under neither root.
+
+        A link can change after this look, so open the path with an Opener, which follows none.
+        """
+        target = Path(os.path.realpath(link))
+        for _ in range(_MOST_LINKS_IN_A_PATH):
+            if self.in_docker and target.is_relative_to("/lw"):
+                target = Path(os.path.realpath(self.in_docker / target.relative_to("/lw")))
+        for root in filter(None, (self.outdir, self.indir)):
+            real = Path(os.path.realpath(root))
+            if target.is_relative_to(real / "artifacts"):
+                return root, str(target.relative_to(real))
+        return None
+
+
 def scan_outputs(link_roots: LinkRoots, declared: Sequence[str], words: Wording) -> list[LocalFile]:
     """All that is in `outdir/artifacts`. What is declared must be among it."""
     outdir = link_roots.outdir
     with Opener() as opener:
         found = _list_outputs(opener, outdir, words)
-        behind = {
+        followed = {
             name: target
             for name, status in found
             if stat.S_ISLNK(status.st_mode)
-            if (target := _behind(opener, outdir / "artifacts" / name, name, link_roots))
+            if (target := _link_destination(opener, outdir / "artifacts" / name, name, link_roots))
         }
         publishable = {name: stat.S_ISDIR(s.st_mode) for name, s in found if _is_publishable(s)}
-        publishable |= {name: stat.S_ISDIR(status.st_mode) for name, (_, status) in behind.items()}
+        publishable |= {
+            name: stat.S_ISDIR(status.st_mode) for name, (_, status) in followed.items()
+        }
         if unmatched := match_items(declared, publishable)[1]:
             raise BadData(
                 f"the program did not write {', '.join(map(quoted, sorted(unmatched)))} in "
@@ -67,7 +92,7 @@ def scan_outputs(link_roots: LinkRoots, declared: Sequence[str], words: Wording)
         for name, status in found:
             if name in publishable:
                 own = Origin(outdir, f"artifacts/{name}", name), status
-                chosen.append(behind.get(name, own))
+                chosen.append(followed.get(name, own))
             elif stat.S_ISLNK(status.st_mode):
                 raise BadData(
                     f"the link {quoted(name)} in {words.directory} cannot be published.",
@@ -80,10 +105,10 @@ def scan_outputs(link_roots: LinkRoots, declared: Sequence[str], words: Wording)
         return _scan(opener, chosen, link_roots=link_roots)
 
 
-def _behind(
+def _link_destination(
     opener: Opener, link: Path, path: str, link_roots: LinkRoots
 ) -> tuple[Origin, os.stat_result] | None:
-    """The file or directory that a link leads to, if that is within reach."""
+    """The file or directory that a link leads to, if that lies within `link_roots`."""
     with suppress(OSError):
         if place := link_roots.place_of(link):
             descriptor = opener.open(*place, OPEN_AS_PATH)
@@ -162,40 +187,43 @@ def _scan(
 ) -> list[LocalFile]:
     if len(chosen) > MOST_LOOSE_FILES:
         raise _too_many_loose()
-    local_files = []
+    files = []
     for origin, status in chosen:
         if not fits_a_key(origin.name):
             raise BadData(
                 f"{quoted(origin.name)} is not UTF-8, or not a name S3 takes.", "Rename it."
             )
-        top = _source(opener, origin, origin.name, status)
+        top = _local_file(opener, origin, origin.name, status)
         if top.entry.kind == "dir":
-            local_files += _without_leaving_links(
+            files += _replace_escaping_links(
                 opener, _scan_directory(opener, top, left_out), link_roots
             )
         else:
-            local_files.append(top)
-    return local_files
+            files.append(top)
+    return files
 
 
-def _without_leaving_links(
+def _replace_escaping_links(
     opener: Opener, tree: list[LocalFile], link_roots: LinkRoots | None, depth: int = 0
 ) -> list[LocalFile]:
-    """Puts the content in the place of each link that would not hold where the tree is unpacked."""
-    entries = [local.entry for local in tree]
-    # Below a link that was followed, the others no longer lead to the same neighbours.
-    links = (e for e in entries if e.kind == "link") if depth else leaving_links(entries)
-    if not (leaving := {link.path for link in links}):
+    """Replaces each link that leads out of the tree by a copy of what it leads to.
+
+    `d/x -> y` stays a link, but `d/x -> /lw/in/artifacts/a/y` would dangle after a download.
+    """
+    entries = [file.entry for file in tree]
+    # In a copied directory every link is replaced, since its `..` is now another directory.
+    links = (e for e in entries if e.kind == "link") if depth else escaping_links(entries)
+    if not (escaping := {link.path for link in links}):
         return tree
-    local_files = []
-    for local in tree:
-        entry = local.entry
-        if entry.path not in leaving:
-            local_files.append(local)
+    files = []
+    for file in tree:
+        entry = file.entry
+        if entry.path not in escaping:
+            files.append(file)
             continue
         link = f"the link {quoted(entry.path)} points to {quoted(entry.link_target)}"
-        here = local.origin.root / local.location
-        if not (behind := link_roots and _behind(opener, here, entry.path, link_roots)):
+        here = file.origin.root / file.location
+        if not (followed := link_roots and _link_destination(opener, here, entry.path, link_roots)):
             rule = (
                 _RULE_FOR_LINKS if link_roots else "Only relative links inside it can be published."
             )
@@ -203,15 +231,15 @@ def _without_leaving_links(
             raise BadData(
                 f"{link}, {where}outside its directory.", f"{rule} Copy the file instead."
             )
-        origin, status = behind
+        origin, status = followed
         if here.is_relative_to(origin.root / origin.location) or depth > _MOST_LINKS_IN_A_PATH:
             raise BadData(f"{link}, which leads back to it.", "Remove the link.")
-        content = _source(opener, origin, entry.path, status)
+        content = _local_file(opener, origin, entry.path, status)
         inner = _scan_directory(opener, content, ()) if content.entry.kind == "dir" else [content]
-        local_files += _without_leaving_links(opener, inner, link_roots, depth + 1)
-        if len(local_files) > MOST_DIRECTORY_ENTRIES + 1:
+        files += _replace_escaping_links(opener, inner, link_roots, depth + 1)
+        if len(files) > MOST_DIRECTORY_ENTRIES + 1:
             raise _too_many_entries(origin.name)
-    return local_files
+    return files
 
 
 def _too_many_entries(name: str) -> BadData:
@@ -222,23 +250,23 @@ def _too_many_entries(name: str) -> BadData:
 
 
 def _scan_directory(opener: Opener, top: LocalFile, left_out: tuple[str, ...]) -> list[LocalFile]:
-    local_files, unread, origin = [top], [top], top.origin
+    files, unread, origin = [top], [top], top.origin
     while unread:
         directory = unread.pop()
-        space = MOST_DIRECTORY_ENTRIES - (len(local_files) - 1)
+        space = MOST_DIRECTORY_ENTRIES - (len(files) - 1)
         with reading(directory.entry.path):
             found = _list(opener, origin.root, directory.location, space, left_out)
         if found is None:
             raise _too_many_entries(origin.name)
-        children = [_source(opener, origin, f"{directory.entry.path}/{n}", s) for n, s in found]
-        local_files += children
+        children = [_local_file(opener, origin, f"{directory.entry.path}/{n}", s) for n, s in found]
+        files += children
         unread += reversed([child for child in children if child.entry.kind == "dir"])
-    return local_files
+    return files
 
 
-def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -> LocalFile:
+def _local_file(opener: Opener, origin: Origin, path: str, status: os.stat_result) -> LocalFile:
     entry = Entry(path, "file", stat.S_IMODE(status.st_mode), status.st_mtime_ns)
-    local = LocalFile(entry, origin, stamp_of(status))
+    file = LocalFile(entry, origin, stamp_of(status))
     if len(os.fsencode(path)) > LONGEST_PATH:
         raise BadData(
             f"the path {quoted(path[:80])}... passes {LONGEST_PATH:,} bytes.", "Shorten it."
@@ -247,7 +275,7 @@ def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -
         entry.kind = "dir"
     elif stat.S_ISLNK(status.st_mode):
         with reading(path):
-            link = opener.open(origin.root, local.location, OPEN_AS_PATH)
+            link = opener.open(origin.root, file.location, OPEN_AS_PATH)
             try:
                 entry.kind, entry.link_target = "link", os.readlink("", dir_fd=link)
             finally:
@@ -263,9 +291,9 @@ def _source(opener: Opener, origin: Origin, path: str, status: os.stat_result) -
         entry.is_sparse = status.st_blocks * 512 + _SMALLEST_HOLE <= entry.size
         entry.part_size = part_size_for(entry.size)
         if status.st_mode & 0o444 != 0o444:  # it may be unreadable: find out before the upload
-            with local.opened(opener):
+            with file.opened(opener):
                 pass
-    return local
+    return file
 
 
 def _is_publishable(status: os.stat_result) -> bool:

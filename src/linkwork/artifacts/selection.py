@@ -1,4 +1,9 @@
-"""What the items of an artifact list mean."""
+"""What the items of an artifact list mean.
+
+x.wav     the file or directory of that name      d/       only a directory
+d/*.wav   `*` matches within one name             **/x     `**` matches any depth
+x.wav?    it may be absent
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

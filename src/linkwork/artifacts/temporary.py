@@ -1,4 +1,7 @@
-"""Temporary directories, whose lock tells them from those that a killed process has left."""
+"""Temporary directories that can be cleaned up after a process is killed.
+
+Each holds a file that its process keeps locked. One whose lock is free has been abandoned.
+"""
 
 import errno
 import fcntl
@@ -16,7 +19,7 @@ _NEARLY_FULL_BYTES = 2**20
 
 
 def temporary_root() -> Path:
-    """Python's own choice passes over a TMPDIR that is missing or full, without a word."""
+    """TMPDIR or /tmp. `tempfile` would silently use another if TMPDIR is missing or full."""
     root = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
     if not (root.is_dir() and os.access(root, os.W_OK | os.X_OK)):
         problem = "cannot be written to" if root.is_dir() else "is not a directory"
@@ -39,23 +42,24 @@ def full_tmpdir() -> str:
 
 @contextmanager
 def temporary_directory(prefix: str) -> Iterator[Path]:
-    """One under TMPDIR."""
-    root, is_to_blame = temporary_root(), True
+    """A held directory under TMPDIR. If that disk fills up, the error says so."""
+    root, may_be_full = temporary_root(), True
     try:
         with held_directory(root, prefix) as path:
             try:
                 yield path
             except OSError:
-                is_to_blame = is_full(root)  # asked before the directory's space is freed
+                may_be_full = is_full(root)  # asked before the directory's space is freed
                 raise
     except OSError as error:
-        if is_to_blame and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if may_be_full and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise Unavailable(full_tmpdir()) from None
         raise
 
 
 @contextmanager
 def held_directory(parent: Path, prefix: str) -> Iterator[Path]:
+    """A new directory, which is locked during the block and removed after it."""
     path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
         # Locked first and named second, so that it is never seen unlocked while we live.
@@ -82,7 +86,7 @@ def abandoned(parent: Path, prefix: str) -> Iterator[Path]:
 
 
 def rescue(held: Path) -> Path:
-    """Moves a held directory out of the way of every clean-up."""
+    """Renames a held directory to NAME-kept, which no clean-up removes."""
     (held / _LOCK).unlink(missing_ok=True)
     return held.rename(f"{held}-kept")
 
@@ -99,7 +103,7 @@ def remove_tree(root: Path) -> None:
             for entry in list(os.scandir(directory)):
                 with suppress(OSError):
                     if entry.is_dir(follow_symlinks=False):
-                        unread.append(_within_reach(entry.path, root))
+                        unread.append(_shortened(entry.path, root))
                     else:
                         os.unlink(entry.path)
     for directory in reversed(emptied):
@@ -107,7 +111,7 @@ def remove_tree(root: Path) -> None:
             os.rmdir(directory)
 
 
-def _within_reach(directory: str, root: Path) -> str:
+def _shortened(directory: str, root: Path) -> str:
     """Moves a deep directory to the top, before its paths get too long for the kernel."""
     if len(os.fsencode(directory)) < 2048:
         return directory

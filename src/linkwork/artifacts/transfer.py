@@ -19,7 +19,7 @@ Task = Callable[[], None]
 _THREADS_FOR_LARGE_TASKS = 8
 _THREADS_FOR_SMALL_TASKS = 32  # they spend their time waiting for replies
 _SMALL_FILE_BYTES = 64 * 1024
-# What to allow for each thread, with room to spare for the rest of the process. glibc reserves up to
+# What to allow for each thread, with some to spare for the rest of the process. glibc takes up to
 # 128 MiB of addresses for a thread's heap, and they count for `ulimit -v` even if never used.
 _NEEDS_OF_A_THREAD = {resource.RLIMIT_NOFILE: 8, resource.RLIMIT_AS: 256 * MIB}
 
@@ -60,7 +60,7 @@ class Transfer:
         return [replies[index] for index in range(count)]
 
     def perform(self, tasks: Iterable[Task], count: int, size: int, files: int) -> None:
-        """Takes `count` tasks, for `size` bytes in `files` files, as threads come free."""
+        """Runs `count` tasks that move `size` bytes in `files` files, on threads to suit."""
         are_small = size < count * MIB
         threads = self._concurrency or (
             _THREADS_FOR_SMALL_TASKS if are_small else _THREADS_FOR_LARGE_TASKS
@@ -73,6 +73,7 @@ class Transfer:
         self.perform_in(min(threads, count), tasks, cores)
 
     def perform_in(self, threads: int, tasks: Iterable[Task], cores: Sequence[int] = ()) -> None:
+        """Runs the tasks on at most that many threads, and raises the first failure."""
         waiting, lock = iter(tasks), threading.Lock()
         failures: list[BaseException] = []
 

@@ -8,7 +8,7 @@ from typing import Self
 
 from linkwork.core.linux import OPEN_AS_PATH
 
-_CAUTIOUSLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _KINDS = {
     stat.S_IFREG: "a file",
     stat.S_IFDIR: "a directory",
@@ -33,17 +33,17 @@ class Opener:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leave()
+        self._close_directory()
 
     def open(self, root: Path, relative: str, flags: int = 0) -> int:
         parent, _, name = relative.rpartition("/")
         if self._place != (root, parent):
-            self._leave()
+            self._close_directory()
             self._directory = _descend(root, parent)
             self._place = root, parent
-        return os.open(name, _CAUTIOUSLY | flags, dir_fd=self._directory)
+        return os.open(name, _OPEN_FLAGS | flags, dir_fd=self._directory)
 
-    def _leave(self) -> None:
+    def _close_directory(self) -> None:
         if self._place:
             self._place = None
             os.close(self._directory)
@@ -65,7 +65,7 @@ def open_regular(path: Path) -> int:
     try:
         mode = path.lstat().st_mode
         if stat.S_ISREG(mode):
-            descriptor = os.open(path, _CAUTIOUSLY)
+            descriptor = os.open(path, _OPEN_FLAGS)
             if stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
                 return descriptor
             os.close(descriptor)

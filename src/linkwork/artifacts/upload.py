@@ -14,7 +14,7 @@ from linkwork.artifacts.manifest import (
     BlockHash,
     encode_manifest,
     fits_a_key,
-    is_kept_as_spelt,
+    is_portable_key,
 )
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.packs import LARGEST_PACKED_FILE, build_pack, group_into_packs
@@ -24,7 +24,7 @@ from linkwork.core.errors import Failure, Transient
 from linkwork.core.progress import Progress
 from linkwork.model.record import Fields
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import Body, PartedUpload
+from linkwork.stores.ports import Body, MultipartUpload
 
 _PACKS_IN_MEMORY = 8
 
@@ -33,9 +33,9 @@ def upload(
     outputs: Outputs, record: Fields, prefix: str, stores: Stores, progress: Progress
 ) -> str:
     """Stores the files, the packs and, last, the manifest, whose digest it returns."""
-    transfer, local_files = Transfer(stores, progress), outputs.local_files
-    files, packs = _lay_out(local_files, prefix)
-    uploads = [_FileUpload(local, prefix, transfer) for local in files]
+    transfer, files = Transfer(stores, progress), outputs.local_files
+    unpacked, packs = _lay_out(files, prefix)
+    uploads = [_FileUpload(file, prefix, transfer) for file in unpacked]
     memory = threading.Semaphore(_PACKS_IN_MEMORY)
 
     def send_pack(key: str, members: Sequence[LocalFile]) -> None:
@@ -45,19 +45,19 @@ def upload(
         transfer.advance(sum(member.entry.size for member in members))
 
     tasks = chain[Task](
-        (task for file in uploads for task in file.tasks()),
+        (task for each in uploads for task in each.tasks()),
         (partial(send_pack, key, members) for key, members in packs.items()),
     )
-    count = len(packs) + sum(local.entry.part_count for local in files)
-    size = sum(local.entry.size for local in local_files)
+    count = len(packs) + sum(file.entry.part_count for file in unpacked)
+    size = sum(file.entry.size for file in files)
     try:
         with progress.showing("uploading", size):
-            transfer.perform(tasks, count, size, len(local_files))
+            transfer.perform(tasks, count, size, len(files))
     except BaseException:
-        # One try: if the store is down, the bucket's expiry rule has to do it.
+        # No retries: if the store is down, the bucket's expiry rule removes the unfinished parts.
         with suppress(Failure, Transient, OSError):
-            for file in uploads:
-                file.abort()
+            for each in uploads:
+                each.abort()
         raise
     manifest = _body_of(encode_manifest(outputs.entries, record))
     stores.retry(partial(stores.objects.put, prefix + MANIFEST_KEY, manifest))
@@ -65,31 +65,31 @@ def upload(
 
 
 def _lay_out(
-    local_files: Sequence[LocalFile], prefix: str
+    files: Sequence[LocalFile], prefix: str
 ) -> tuple[list[LocalFile], dict[str, list[LocalFile]]]:
     """The files that become objects of their own, and the members of each pack by its key."""
-    files: list[LocalFile] = []
+    unpacked: list[LocalFile] = []
     packs: dict[str, list[LocalFile]] = {}
-    for name, group in groupby(local_files, key=lambda local: local.origin.name):
+    for name, group in groupby(files, key=lambda file: file.origin.name):
         packed = []
-        is_plain = is_kept_as_spelt(name)
-        for local in group:
-            entry = local.entry
+        is_portable = is_portable_key(name)
+        for file in group:
+            entry = file.entry
             if entry.kind == "file" and (entry.path == name or entry.size > LARGEST_PACKED_FILE):
                 entry.key = f"files/{entry.path}"
-                if not is_plain:
-                    entry.key = f"other/{len(files)}.bin"
+                if not is_portable:
+                    entry.key = f"other/{len(unpacked)}.bin"
                 elif entry.path != name and not (
-                    fits_a_key(prefix + entry.key) and is_kept_as_spelt(entry.key)
+                    fits_a_key(prefix + entry.key) and is_portable_key(entry.key)
                 ):
-                    entry.key = f"dirs/{name}/{len(files)}.bin"
-                files.append(local)
+                    entry.key = f"dirs/{name}/{len(unpacked)}.bin"
+                unpacked.append(file)
             else:
-                packed.append(local)
+                packed.append(file)
         for number, members in enumerate(group_into_packs(packed)):
-            stem = f"dirs/{name}/{number}" if is_plain else f"other/{len(packs)}"
+            stem = f"dirs/{name}/{number}" if is_portable else f"other/{len(packs)}"
             packs[f"{stem}.tar.zst"] = members
-    return files, packs
+    return unpacked, packs
 
 
 def _body_of(chunks: Sequence[bytes]) -> Body:
@@ -102,71 +102,71 @@ def _body_of(chunks: Sequence[bytes]) -> Body:
 class _FileUpload:
     __slots__ = (
         "_digests",
+        "_file",
         "_lock",
-        "_parted",
+        "_multipart",
         "_prefix",
-        "_quick",
-        "_source",
+        "_quick_digests",
         "_transfer",
         "_unsent",
     )
 
-    def __init__(self, local: LocalFile, prefix: str, transfer: Transfer) -> None:
-        self._source, self._prefix, self._transfer = local, prefix, transfer
-        self._unsent = local.entry.part_count
-        self._digests = local.entry.digests = [""] * self._unsent
-        self._quick = local.entry.quick_digests = [""] * self._unsent * (local.entry.size > MIB)
-        self._parted: PartedUpload | None = None
+    def __init__(self, file: LocalFile, prefix: str, transfer: Transfer) -> None:
+        self._file, self._prefix, self._transfer = file, prefix, transfer
+        self._unsent = file.entry.part_count
+        self._digests = file.entry.digests = [""] * self._unsent
+        self._quick_digests = file.entry.quick_digests = (
+            [""] * self._unsent * (file.entry.size > MIB)
+        )
+        self._multipart: MultipartUpload | None = None
         self._lock = threading.Lock()
 
     def tasks(self) -> Iterator[Task]:
-        key, objects = self._prefix + self._source.entry.key, self._transfer.objects
-        if self._source.entry.part_count == 1:
+        key, objects = self._prefix + self._file.entry.key, self._transfer.objects
+        if self._file.entry.part_count == 1:
             yield partial(self._send, 0, partial(objects.put, key))
         else:
-            for index in range(self._source.entry.part_count):
+            for index in range(self._file.entry.part_count):
                 yield partial(self._send_part, key, index)
 
     def _send_part(self, key: str, index: int) -> None:
         transfer = self._transfer
         with self._lock:
             transfer.stop_if_cancelled()
-            if self._parted is None:
-                self._parted = transfer.retry(partial(transfer.objects.begin_upload, key))
-            parted = self._parted
-        self._send(index, partial(parted.put_part, index, self._source.entry.part(index)[0]))
+            if self._multipart is None:
+                self._multipart = transfer.retry(partial(transfer.objects.begin_upload, key))
+            multipart = self._multipart
+        self._send(index, partial(multipart.put_part, index, self._file.entry.part(index)[0]))
         with self._lock:
             self._unsent -= 1
             if not self._unsent:
-                transfer.retry(parted.complete)
-                self._parted = None
+                transfer.retry(multipart.complete)
+                self._multipart = None
 
     def _send(self, index: int, put: Callable[[Body], None]) -> None:
-        local, transfer = self._source, self._transfer
-        start, length = local.entry.part(index)
-        with Opener() as opener, local.opened(opener) as descriptor:
+        file, transfer = self._file, self._transfer
+        start, length = file.entry.part(index)
+        with Opener() as opener, file.opened(opener) as descriptor:
 
             def chunks() -> Iterator[bytes]:
                 for offset in range(start, start + length, MIB):
                     transfer.stop_if_cancelled()
-                    yield local.read(descriptor, offset, min(MIB, start + length - offset))
+                    yield file.read(descriptor, offset, min(MIB, start + length - offset))
 
             def send() -> None:
                 try:
                     put(body)
                 except Transient:
-                    local.check_unchanged(descriptor)  # or the digest would never match again
+                    file.check_unchanged(descriptor)  # or the digest would never match again
                     raise
 
-            if self._quick:
-                sha256, quick = hashlib.sha256(), BlockHash(local.entry.part_size)
+            if self._quick_digests:
+                sha256, quick = hashlib.sha256(), BlockHash(file.entry.part_size)
                 for chunk in chunks():
                     sha256.update(chunk)
                     quick.update(chunk)
-                body, self._quick[index] = (
-                    Body(length, sha256.hexdigest(), chunks),
-                    quick.hexdigest(),
-                )
+                body = Body(length, sha256.hexdigest(), chunks)
+                self._quick_digests[index] = quick.hexdigest()
             else:
                 body = _body_of([*chunks()])
             transfer.retry(send)
@@ -174,5 +174,5 @@ class _FileUpload:
         transfer.advance(length)
 
     def abort(self) -> None:
-        if self._parted:
-            self._parted.abort()
+        if self._multipart:
+            self._multipart.abort()

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import click
 
-from linkwork.artifacts.link_roots import LinkRoots
+from linkwork.artifacts.scan import LinkRoots
 from linkwork.cli.common.connect import settings
 from linkwork.cli.common.console import shown_progress
 from linkwork.core.errors import Failure, Signalled, Transient

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from linkwork.artifacts.link_roots import LinkRoots
+from linkwork.artifacts.scan import LinkRoots
 from linkwork.artifacts.temporary import rescue, temporary_directory
 from linkwork.core.errors import Signalled, Stopped, as_failure
 from linkwork.core.progress import Progress

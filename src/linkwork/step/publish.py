@@ -5,9 +5,8 @@ from functools import partial
 from shlex import join
 from typing import Any
 
-from linkwork.artifacts.link_roots import LinkRoots
 from linkwork.artifacts.outputs import Outputs, digest_of
-from linkwork.artifacts.scan import OF_A_FILE, OF_A_STEP, scan_outputs
+from linkwork.artifacts.scan import OF_A_FILE, OF_A_STEP, LinkRoots, scan_outputs
 from linkwork.artifacts.upload import upload
 from linkwork.core.errors import BadData
 from linkwork.core.log import logger

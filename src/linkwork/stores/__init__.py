@@ -1,1 +1,4 @@
-"""The stores behind their ports: MongoDB and S3, or the embedded store."""
+"""The stores: MongoDB and S3, or the embedded store.
+
+ports.py says what every store must do, and connect.py picks the ones that the settings name.
+"""

@@ -63,6 +63,7 @@ def _cache(directory: Path) -> Finding:
 
 
 def _check(subject: str, attempt: Callable[[], str]) -> Checking:
+    """Yields the finding, and returns whether it is ok, so that later checks can depend on it."""
     try:
         finding = Finding(subject, "ok", attempt())
     except (Failure, OSError) as error:

@@ -35,7 +35,7 @@ class Stores:
 
 
 def connect(settings: StoreSettings, *, frees_space: bool = False) -> Stores:
-    """A command that `frees_space` may use the embedded store's reserve."""
+    """`frees_space` lets a command such as gc use the embedded store's reserve of disk space."""
     place, timeout = settings.place, settings.request_timeout
     documents: DocumentStore
     objects: ObjectStore

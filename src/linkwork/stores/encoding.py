@@ -41,7 +41,7 @@ def decode(data: bytes) -> dict[str, Any]:
 
 
 class Encoded(Sequence[dict[str, Any]]):
-    """Documents that are decoded one at a time: as objects they take several times the room."""
+    """Documents kept as BSON and decoded on access. As dicts they take several times the memory."""
 
     def __init__(self, documents: Iterable[bytes]) -> None:
         self._documents = list(documents)

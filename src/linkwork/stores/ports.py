@@ -14,7 +14,10 @@ from linkwork.stores.change import Change
 
 @dataclass(frozen=True)
 class View:
-    """The part of a document that a reader needs, beside its id. A store may give more."""
+    """Which part of a document a reader needs. A store may return more, and always the id.
+
+    View("work", "mix") asks only for the records of the work "mix" and of its shards.
+    """
 
     part: Literal["whole", "names", "bookkeeping", "work"]
     work: str = ""
@@ -30,10 +33,13 @@ PAGE_BYTES = 8 * 2**20
 class DocumentStore(Protocol):
     @property
     def home(self) -> str:
-        """The name that tells this collection from its copies."""
+        """Where the documents are, as "database.collection". Records store it for gc."""
 
     def deployment(self) -> Fields | None:
-        """What tells it from a copy under the same name: `collection` and `members`."""
+        """The collection's UUID (`collection`) and the replica set's hosts (`members`).
+
+        They differ in a copy that has the same `home`, such as a backup restored elsewhere.
+        """
 
     def now(self) -> datetime: ...
 
@@ -68,13 +74,15 @@ class Body:
 
 @dataclass(frozen=True)
 class Listed:
+    """One object in a listing of a bucket."""
+
     key: str
     size: int
     modified: datetime
     etag: str
 
 
-class PartedUpload(Protocol):
+class MultipartUpload(Protocol):
     def put_part(self, index: int, offset: int, body: Body) -> None: ...
 
     def complete(self) -> None:
@@ -93,7 +101,7 @@ class ObjectStore(Protocol):
     def put(self, key: str, body: Body) -> None:
         """Safe to repeat. With other bytes than the key holds, it may raise Occupied."""
 
-    def begin_upload(self, key: str) -> PartedUpload: ...
+    def begin_upload(self, key: str) -> MultipartUpload: ...
 
     def get(self, key: str) -> bytes: ...
 
@@ -111,7 +119,7 @@ class ObjectStore(Protocol):
 
 
 class LinkedBucket(Protocol):
-    """Someone's own data, which is only ever read."""
+    """A user's bucket whose objects a result links to. Linkwork only reads it."""
 
     def stat(self, key: str) -> Listed: ...
 
@@ -139,4 +147,4 @@ class JournalStore(Protocol):
 JOURNAL_KEEPS_SECONDS = 7 * 86400
 ACTIVE_STAGES = ("preparing", "running", "publishing")
 FAILED_STAGES = ("failed", "lost")
-LAST_CHARACTER = "\U0010ffff"  # after a prefix, it bounds the ids that start so
+LAST_CHARACTER = "\U0010ffff"  # the ids that start with "a" sort before "a" + LAST_CHARACTER

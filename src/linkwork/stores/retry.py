@@ -18,7 +18,7 @@ _FETCHES_AFTER_DAMAGE = 2
 
 
 def until_intact(fetch: Callable[[], T]) -> T:
-    """Damage on the way passes. Damage in the store does not, so the tries are few."""
+    """Fetches up to three times: that cures damage in transit, and nothing cures stored damage."""
     for _ in range(_FETCHES_AFTER_DAMAGE):
         try:
             return fetch()
@@ -38,18 +38,18 @@ class Retry:
         self._quiet_until = 0.0
 
     def __call__(self, operation: Callable[[], T], progress: Callable[[], int] = int) -> T:
-        """Runs `operation` until it succeeds.
+        """Runs `operation` until it succeeds, or has raised Transient for `limit` seconds.
 
-        `progress` counts from 0. A try that moves it is always followed by another, and starts
-        the limit anew.
+        `progress` returns how much is done, such as the bytes read so far. Whenever that has grown,
+        the time starts anew, so a long download survives any number of cuts.
         """
         try:
             # Most calls end here, and are spared the cost of setting up tenacity.
             return operation()
         except Transient as error:
-            return self._persist(operation, progress, error)
+            return self._keep_trying(operation, progress, error)
 
-    def _persist(
+    def _keep_trying(
         self, operation: Callable[[], T], progress: Callable[[], int], first: Transient
     ) -> T:
         deadline, reached = time.monotonic() + self.limit, 0

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from linkwork.artifacts.links import is_link, name_of_link
+from linkwork.artifacts.linked_objects import is_link, name_of_link
 from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.transfer import Transfer
 from linkwork.core.errors import BadData

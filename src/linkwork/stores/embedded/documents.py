@@ -42,7 +42,7 @@ class Reserve:
             self._file.unlink()
 
     def refill(self) -> None:
-        """As far as the disk allows. SQLite copies all of a document before it changes it."""
+        """Holds back enough for SQLite to copy the largest document, or what the disk has left."""
         with suppress(OSError), self._file.open("ab") as file:
             largest_document = min(self._database_file.stat().st_size, DOCUMENT_BYTES)
             size = (largest_document // _MIB + 2) * _MIB
@@ -53,13 +53,13 @@ class Reserve:
 
 
 def make_store_directory(directory: Path) -> None:
-    """Before each write. It is private, since it holds copies of files that may be."""
-    is_unasked = directory.name == ".linkwork"  # it appears by itself, often in a repository
+    """Creates the directory if needed, for its owner only: it may hold copies of private files."""
+    is_default = directory.name == ".linkwork"  # it appears by itself, often in a repository
     if not directory.is_dir():
         directory.mkdir(0o700, parents=True, exist_ok=True)
-        if is_unasked:
+        if is_default:
             (directory / ".gitignore").write_text("*\n")
-    elif is_unasked:
+    elif is_default:
         mode = stat.S_IMODE(directory.stat().st_mode)
         is_shared_with_its_group = mode & (stat.S_IWGRP | stat.S_ISGID)
         if unwanted := mode & (0o007 if is_shared_with_its_group else 0o077):

@@ -36,7 +36,7 @@ def _try_writing(collection: Collection[Fields], *, may_insert: bool) -> None:
 
 
 def _try_right(collection: Collection[Fields], command: str, value: object, **options: Any) -> None:
-    """A command that changes nothing, but of which the server first asks the right."""
+    """Runs a command that changes nothing, only to see whether the user is allowed it."""
     try:
         collection.database.command(command, value, **options)
     except errors.OperationFailure as error:

@@ -24,7 +24,7 @@ def _is(path: str, kind: str) -> Fields:
 
 
 def _as_works(pairs: Fields) -> Fields:
-    """What has the wrong shape stays as it is, for the reader to complain of."""
+    """`works` made of these pairs. If it is no object it is kept, so that the reader reports it."""
     return {"$cond": [_is("$works", "object"), {"$arrayToObject": pairs}, "$works"]}
 
 

@@ -27,11 +27,11 @@ from linkwork.core.log import logger
 from linkwork.core.settings.proxy import Proxies
 from linkwork.core.settings.stores import S3Keys
 from linkwork.stores.s3.network import (
-    login_refused,
-    pools_through,
+    is_proxy_login_refused,
+    pool_manager,
+    proxy_hint,
+    proxy_login_error,
     root_cause,
-    wants_a_login,
-    word_on_proxy,
 )
 
 _CONTAINER_SOURCES = (
@@ -133,13 +133,13 @@ class _CredentialsClient(urllib3.PoolManager):
         name, proxies = f"the credentials endpoint {urlsplit(url).hostname}", self._proxies
         proxy = proxies.leading_to(url) if proxies else None
         try:
-            with pools_through(proxy, timeout=self._timeout) as pools:
+            with pool_manager(proxy, timeout=self._timeout) as pools:
                 response = pools.urlopen(method, url, redirect=False, **options)
         except urllib3.exceptions.HTTPError as error:
-            if wants_a_login(root_cause(error)):
-                raise login_refused(name) from None
-            way = word_on_proxy(url, proxies) if proxies else ""
-            raise Transient(f"{name} is unavailable: {type(error).__name__}{way}") from None
+            if is_proxy_login_refused(root_cause(error)):
+                raise proxy_login_error(name) from None
+            hint = proxy_hint(url, proxies) if proxies else ""
+            raise Transient(f"{name} is unavailable: {type(error).__name__}{hint}") from None
         if response.status >= 300:
             raise _refusal(name, response.status, response.data)
         return urllib3.HTTPResponse(_BEYOND_MICROSECONDS.sub(rb"\1", response.data), status=200)
@@ -155,7 +155,7 @@ def _refusal(name: str, status: int, content: bytes) -> Exception:
     if status >= 500 or status == 429 or is_transient:
         return Transient(f"{name} answered {status}")
     if status == 407:
-        return login_refused(name)
+        return proxy_login_error(name)
     return BadConfig(
         f"{name} refused the identity ({status}).",
         "Check AWS_ROLE_ARN and the role's trust policy.",

@@ -26,18 +26,18 @@ from linkwork.core.settings.stores import S3Settings
 from linkwork.core.text import quoted
 from linkwork.stores.ports import Body
 from linkwork.stores.s3.credentials import CredentialSource
-from linkwork.stores.s3.network import breakage
+from linkwork.stores.s3.network import connection_failure
 from linkwork.stores.s3.refusals import EXPIRED, Denied, Refusal, error_fields
 from linkwork.stores.s3.route import Route, Router
 
 MD5 = "Content-MD5"
 # Other stores may take any bytes under a signed SHA-256, as SeaweedFS does, so they get an MD5.
 _SERVERS_THAT_CHECK_SHA256 = ("AmazonS3", "MinIO")
-_MOST_LESSONS = 3  # a guess that is refused, the right region, and a checksum
+_MOST_CORRECTIONS = 3  # leave a guessed region, move to the named one, add an MD5
 
 
-class _Lesson(Transient):
-    """A refusal that has taught how to ask, so that the next try need not wait."""
+class _AskAgain(Transient):
+    """A refusal showed what to correct, such as the region, so the next try need not wait."""
 
 
 def body_of(data: bytes) -> Body:
@@ -77,11 +77,11 @@ class Endpoint:
         body: Body = _NO_BODY,
     ) -> Iterator[BaseHTTPResponse]:
         """A successful reply, whose body is yet to be read."""
-        response = self._accepted(_Call(method, key, query or {}, headers or {}, body))
+        response = self._send_until_accepted(_Call(method, key, query or {}, headers or {}, body))
         try:
             yield response
         except urllib3.exceptions.HTTPError as error:
-            raise self._broken(error, self._router.route) from None
+            raise self._connection_failure(error, self._router.route) from None
         finally:
             _release(response)
 
@@ -93,16 +93,16 @@ class Endpoint:
         headers: Mapping[str, str] | None = None,
         body: Body = _NO_BODY,
     ) -> tuple[Mapping[str, str], bytes]:
-        """The headers and the body of a reply that is no error, not even one sent as a 200."""
+        """A reply's headers and whole body. An error raises, even one that is sent as a 200."""
         with self.request(method, key, query, headers, body) as response:
             content = response.read()
-        self._refuse_hidden_error(response, content, key)
+        self._raise_error_in_body(response, content, key)
         return response.headers, content
 
     def stream(self, key: str, chunk_bytes: int) -> Iterator[bytes]:
         with self.request("GET", key) as response:
             chunk = response.read(chunk_bytes)
-            self._refuse_hidden_error(response, chunk, key)
+            self._raise_error_in_body(response, chunk, key)
             while chunk:
                 yield chunk
                 chunk = response.read(chunk_bytes)
@@ -116,13 +116,13 @@ class Endpoint:
             raise Transient(f"{self.name} sent a reply that is not S3's")
         return root
 
-    def _refuse_hidden_error(self, response: BaseHTTPResponse, content: bytes, key: str) -> None:
+    def _raise_error_in_body(self, response: BaseHTTPResponse, content: bytes, key: str) -> None:
         if content[:200].lstrip().startswith(b"<") and error_fields(content):
-            raise self._refused(_refusal_in(response, content), self._router.route, key, None)
+            raise self._error_for(_refusal_in(response, content), self._router.route, key, None)
 
-    def _accepted(self, call: _Call) -> BaseHTTPResponse:
-        for _ in range(_MOST_LESSONS):
-            with suppress(_Lesson):
+    def _send_until_accepted(self, call: _Call) -> BaseHTTPResponse:
+        for _ in range(_MOST_CORRECTIONS):
+            with suppress(_AskAgain):
                 return self._try(call)
         return self._try(call)
 
@@ -143,12 +143,12 @@ class Endpoint:
         except urllib3.exceptions.HTTPError as error:
             self._router.note_unreachable(route)
             self._checks_sha256 = False  # a demand for an MD5 can be lost with the connection
-            raise self._broken(error, route) from None
+            raise self._connection_failure(error, route) from None
         if is_put and MD5 not in call.headers and refusal.demands_a_checksum:
             self._demands_md5 = True  # under Object Lock
-            raise _Lesson(refusal.answer_of(self.name))
+            raise _AskAgain(refusal.summary(self.name))
         sent = call.body.size if call.method in ("PUT", "POST") else None
-        raise self._refused(refusal, route, call.key, sent)
+        raise self._error_for(refusal, route, call.key, sent)
 
     def _send(self, route: Route, call: _Call) -> BaseHTTPResponse:
         credentials: Credentials = self._credentials.current()
@@ -191,22 +191,24 @@ class Endpoint:
             if self._logs_requests:
                 _log(call, status, time.monotonic() - started)
 
-    def _broken(self, error: urllib3.exceptions.HTTPError, route: Route) -> Exception:
-        return breakage(error, _name_of(route), route.base.geturl(), self._settings.proxies)
+    def _connection_failure(self, error: urllib3.exceptions.HTTPError, route: Route) -> Exception:
+        return connection_failure(
+            error, _name_of(route), route.base.geturl(), self._settings.proxies
+        )
 
-    def _refused(self, refusal: Refusal, route: Route, key: str, sent: int | None) -> Exception:
+    def _error_for(self, refusal: Refusal, route: Route, key: str, sent: int | None) -> Exception:
         name, region = _name_of(route), refusal.right_region
         if region and region != route.region:
             where = f"bucket {quoted(self._settings.bucket)} is in the region {quoted(region)}"
             if self._router.move_to(region):
-                return _Lesson(where)
+                return _AskAgain(where)
             return BadConfig(f"{where}.", "Check LW_S3_REGION.")
         if refusal.code in EXPIRED and self._credentials.renew():
-            return Transient(refusal.answer_of(name))
-        error = refusal.meaning(name, self._settings, key, sent)
+            return Transient(refusal.summary(name))
+        error = refusal.as_error(name, self._settings, key, sent)
         may_be_the_region = isinstance(error, BadConfig) and not isinstance(error, Denied)
-        if may_be_the_region and refusal.status <= 403 and self._router.doubt(route):
-            return _Lesson(refusal.answer_of(name))
+        if may_be_the_region and refusal.status <= 403 and self._router.try_other_region(route):
+            return _AskAgain(refusal.summary(name))
         return error
 
 
@@ -226,7 +228,7 @@ def _release(response: BaseHTTPResponse) -> None:
 
 
 def _md5_of(body: Body) -> str:
-    """Of bytes that also have the body's digest, so that to check one is to check both."""
+    """The body's MD5. Its SHA-256 is checked in the same pass, so both are of the same bytes."""
     md5, sha256 = hashlib.md5(usedforsecurity=False), hashlib.sha256()
     for chunk in body.chunks():
         md5.update(chunk)
@@ -237,7 +239,7 @@ def _md5_of(body: Body) -> str:
 
 
 def _log(call: _Call, status: int | None, seconds: float) -> None:
-    """No header, and no id of an upload. The time is that until the reply's head."""
+    """Logs no header and no upload id. `seconds` is the time until the reply's headers came."""
     what = quoted(call.key) if call.key else f"the list of {quoted(call.query.get('prefix', ''))}"
     part = f", part {call.query['partNumber']}," if "partNumber" in call.query else ""
     logger().debug(

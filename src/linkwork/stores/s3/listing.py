@@ -16,10 +16,11 @@ _OF_AN_ATTEMPT = re.compile(r"[^/]+/[^/]+/[0-9a-f]{32}/")
 
 
 def list_page(endpoint: Endpoint, prefix: str, after: str) -> tuple[list[Listed], bool]:
-    """Keys start with `prefix` as given, even if the store has respelt the target in it.
+    """The next objects under `prefix`, and whether more follow.
 
-    Such a store finds an object by either spelling, but lists it only by its own. The target
-    cannot get another key instead, since stored results already lie under this one.
+    Some stores change a key: SeaweedFS turns a backslash in a target's id into a slash, and R2
+    normalises Unicode. They find an object by either spelling, but list it only by their own. So
+    each spelling is tried, and the keys are returned with `prefix` as it was given.
     """
     spellings = _spellings_of(prefix)
     for spelling in spellings:
@@ -35,7 +36,10 @@ def list_page(endpoint: Endpoint, prefix: str, after: str) -> tuple[list[Listed]
 
 
 def _spellings_of(prefix: str) -> list[str]:
-    """As given, as R2 has it and as SeaweedFS has it. An attempt's id keeps others' objects out."""
+    """The prefix as given, as R2 stores it and as SeaweedFS stores it.
+
+    Only a prefix with an attempt's id gets other spellings, since no other target can share that.
+    """
     if not _OF_AN_ATTEMPT.match(prefix):
         return [prefix]
     as_a_path = posixpath.normpath(prefix.replace("\\", "/")).lstrip("/") + "/"

@@ -1,4 +1,4 @@
-"""Connections to S3 and STS: whom they trust, their proxy, and what it means if they break."""
+"""Connections to S3 and STS: TLS, proxies, and the errors for connections that fail."""
 
 import os
 import re
@@ -12,13 +12,13 @@ from linkwork.core.errors import BadConfig, Transient
 from linkwork.core.settings.proxy import Proxies, Proxy
 
 
-def pools_through(proxy: Proxy | None, **options: Any) -> urllib3.PoolManager:
+def pool_manager(proxy: Proxy | None, **options: Any) -> urllib3.PoolManager:
     if proxy is None:
         return urllib3.PoolManager(retries=False, **options)
     return urllib3.ProxyManager(
         proxy.address,
         proxy_headers=urllib3.make_headers(proxy_basic_auth=_as_latin_1(proxy.login)),
-        proxy_ssl_context=trust() if proxy.address.startswith("https:") else None,
+        proxy_ssl_context=tls_context() if proxy.address.startswith("https:") else None,
         retries=False,
         **options,
     )
@@ -29,7 +29,7 @@ def _as_latin_1(text: str | None) -> str | None:
     return text and os.fsencode(text).decode("latin-1")
 
 
-def trust() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     # One context for all connections: loading the authorities costs more than a handshake.
     # Not the default context, which from Python 3.13 refuses a CA that `openssl req -x509` made.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -41,7 +41,7 @@ def trust() -> ssl.SSLContext:
     return context
 
 
-def breakage(error: BaseException, name: str, url: str, proxies: Proxies) -> Exception:
+def connection_failure(error: BaseException, name: str, url: str, proxies: Proxies) -> Exception:
     cause = root_cause(error)
     if isinstance(cause, ssl.SSLCertVerificationError):
         return BadConfig(
@@ -57,10 +57,10 @@ def breakage(error: BaseException, name: str, url: str, proxies: Proxies) -> Exc
                 "the proxy of LW_S3_PROXY does not speak TLS.", "Start it with http://."
             )
         return BadConfig(f"{name} does not speak TLS.", "Start LW_S3_ENDPOINT with http://.")
-    if wants_a_login(cause):
-        return login_refused(name)
+    if is_proxy_login_refused(cause):
+        return proxy_login_error(name)
     reason = getattr(cause, "strerror", "") or cause
-    return Transient(f"{name} is unavailable: {reason}{word_on_proxy(url, proxies)}")
+    return Transient(f"{name} is unavailable: {reason}{proxy_hint(url, proxies)}")
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -71,18 +71,18 @@ def root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def wants_a_login(cause: BaseException) -> bool:
+def is_proxy_login_refused(cause: BaseException) -> bool:
     return bool(re.match(r"Tunnel connection failed: 407\b", str(cause)))
 
 
-def login_refused(name: str) -> BadConfig:
+def proxy_login_error(name: str) -> BadConfig:
     return BadConfig(
         f"the proxy before {name} answered 407.",
         "Check the user and password in the URL that LW_S3_PROXY gives it.",
     )
 
 
-def word_on_proxy(url: str, proxies: Proxies) -> str:
+def proxy_hint(url: str, proxies: Proxies) -> str:
     """For the end of a message about a host that cannot be reached."""
     if proxy := proxies.leading_to(url):
         return f" (through the proxy {proxy.address}, by LW_S3_PROXY)"

@@ -16,7 +16,7 @@ from linkwork.stores.s3.http import MD5, Endpoint, body_of
 from linkwork.stores.s3.listing import list_page
 from linkwork.stores.s3.refusals import Denied, UnknownUpload, WrongEncryption
 
-_CHUNK_BYTES = 2**20  # each chunk passes Python's lock around thrice, so smaller ones are slower
+_CHUNK_BYTES = 2**20  # smaller ones are slower: threads hand over the GIL thrice for each
 _STREAMED_BYTES = 2**18  # its reader may want only the start
 _UPLOAD_MARK = "x-amz-meta-lw-upload"
 _WRONG_MD5 = {MD5: base64.b64encode(bytes(16)).decode()}
@@ -36,7 +36,7 @@ class S3Objects:
         self.page(prefix, "")
         key, headers = prefix + "probe", self._encryption | _WRONG_MD5
         try:
-            # It meets the policies that a real upload would, but its checksum lets it not land.
+            # The store applies its policies first, and then drops this for its wrong checksum.
             self._endpoint.exchange("PUT", key, headers=headers, body=body_of(b"?"))
         except Denied:
             cure = (
@@ -168,7 +168,7 @@ class _S3Upload:
         try:
             content = self._endpoint.exchange("POST", self._key, self._query, body=body)[1]
         except UnknownUpload:
-            # An earlier try may have succeeded and lost its reply. The mark tells.
+            # An earlier try may have succeeded and lost its reply. The object then has our mark.
             if not self._has_landed():
                 raise self._dropped() from None
         except Denied:  # on GCS, a second try would be an overwrite

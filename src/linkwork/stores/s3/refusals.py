@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 from linkwork.core.errors import BadConfig, BadData, MissingObject, Transient
 from linkwork.core.settings.stores import S3Settings
 from linkwork.core.text import quoted, size_text
-from linkwork.stores.s3.network import login_refused
+from linkwork.stores.s3.network import proxy_login_error
 from linkwork.stores.s3.route import DEFAULT_REGION
 
-_PASSING = {
+_TRANSIENT = {
     *("InternalError", "SlowDown", "ServiceUnavailable", "RequestTimeout", "OperationAborted"),
     *("IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch", "ClientDisconnect"),
     *("KMS.ThrottlingException", "KMS.KMSInternalException"),
@@ -52,38 +52,38 @@ class Refusal:
         if self.code not in (*_WRONG_REGION, _OPT_IN_REGION):
             return None
         named = re.match(r"The (\S+) location constraint", self.fields.get("Message", ""))
-        in_words = named and (DEFAULT_REGION if named[1] == "unspecified" else named[1])
-        return self.region_header or self.fields.get("Region") or in_words
+        from_message = named and (DEFAULT_REGION if named[1] == "unspecified" else named[1])
+        return self.region_header or self.fields.get("Region") or from_message
 
     @property
     def demands_a_checksum(self) -> bool:
         return self.status == 400 and self.code != "BadDigest" and self._says("Content-MD5")
 
     @property
-    def _is_of_encryption(self) -> bool:
-        if self.code in _PASSING or (self.status >= 500 and self.status != 501):
+    def _is_about_encryption(self) -> bool:
+        if self.code in _TRANSIENT or (self.status >= 500 and self.status != 501):
             return False
-        in_words = self.status in (400, 501) and self._says(r"encrypt|\bkms")
-        return in_words or self.code.lower().startswith("kms")
+        from_message = self.status in (400, 501) and self._says(r"encrypt|\bkms")
+        return from_message or self.code.lower().startswith("kms")
 
     def _says(self, pattern: str) -> bool:
         return bool(re.search(pattern, f"{self.code} {self.fields.get('Message')}", re.IGNORECASE))
 
-    def answer_of(self, name: str) -> str:
+    def summary(self, name: str) -> str:
         return f"{name} answered {self.status} {self.code}".rstrip()
 
-    def meaning(self, name: str, settings: S3Settings, key: str, sent: int | None) -> Exception:
-        """`sent` is the size of a write's body."""
-        status, code, answer = self.status, self.code, self.answer_of(name)
+    def as_error(self, name: str, settings: S3Settings, key: str, sent: int | None) -> Exception:
+        """The error to raise. `sent` is the size of the request's body, or None for a read."""
+        status, code, answer = self.status, self.code, self.summary(name)
         bucket = f"bucket {quoted(settings.bucket)}"
         if code == "NoSuchUpload":
             return UnknownUpload(answer)
-        if sent is not None and self._is_of_encryption:
+        if sent is not None and self._is_about_encryption:
             return WrongEncryption(
                 f"{answer} about the encryption of {bucket}.",
                 "Check LW_S3_SSE and LW_S3_SSE_KMS_KEY.",
             )
-        if code in _PASSING or status >= 500 or status in (200, 408, 429):
+        if code in _TRANSIENT or status >= 500 or status in (200, 408, 429):
             return Transient(answer)
         if code == "NoSuchBucket" and settings.is_linked:
             return BadData(f"{name} has no {bucket}.", "Check the link.")
@@ -108,7 +108,7 @@ class Refusal:
                 "nginx: client_max_body_size).",
             )
         if status == 407:
-            return login_refused(name)
+            return proxy_login_error(name)
         if code in _WRONG_KEYS:
             return BadConfig(
                 f"{answer}: the credentials are wrong or have expired.",

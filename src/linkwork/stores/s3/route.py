@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, quote, urlsplit
 import urllib3
 
 from linkwork.core.settings.stores import REGION, S3Settings
-from linkwork.stores.s3.network import pools_through, trust
+from linkwork.stores.s3.network import pool_manager, tls_context
 
 DEFAULT_REGION = "us-east-1"
 _MOST_CONNECTIONS = 256
@@ -30,54 +30,62 @@ class Route(NamedTuple):
         return SplitResult(self.base.scheme, self.base.netloc, path, pairs, "")
 
     def target(self, url: SplitResult) -> str:
-        """As the request line names it."""
+        """The URL for the request line: in full for a proxy, otherwise its path and query."""
         if self.is_forwarded:
             return url.geturl()
         return f"{url.path}?{url.query}" if url.query else url.path
 
 
 class Router:
-    """AWS_REGION says where the pod runs, so it is only a guess, with the default behind it."""
+    """Finds the bucket's region, unless LW_S3_REGION gives it.
+
+    AWS_REGION says where the pod runs, and the bucket may be elsewhere. So it is the first guess
+    and us-east-1 the second, until a request succeeds or a refusal names the region.
+    """
 
     def __init__(self, settings: S3Settings, timeout: float) -> None:
         self._settings, self._timeout = settings, timeout
         self.route = self._route_to(settings.region or settings.likely_region or DEFAULT_REGION)
         is_guess = not settings.region and self.route.region != DEFAULT_REGION
-        self._other = DEFAULT_REGION if is_guess else None
-        self._has_doubted = False
+        self._other_region = DEFAULT_REGION if is_guess else None
+        self._has_tried_other = False
         self._lock = threading.Lock()
 
     def confirm(self, route: Route) -> None:
-        if self._other:
+        """A request by this route has succeeded, so the guessing ends."""
+        if self._other_region:
             with self._lock:
-                self.route, self._other = route, None
+                self.route, self._other_region = route, None
 
     def move_to(self, region: str) -> bool:
-        """False if the settings forbid it."""
+        """Uses the region that the store has named. False if the settings fix another."""
         is_fixed = self._settings.region and not self._settings.is_linked
         if is_fixed or not re.fullmatch(REGION, region):
             return False
         with self._lock:
-            self.route, self._other = self._route_to(region), None
+            self.route, self._other_region = self._route_to(region), None
         return True
 
-    def doubt(self, route: Route) -> bool:
-        """After a refusal that names no region: whether another is worth a try."""
+    def try_other_region(self, route: Route) -> bool:
+        """After a refusal that names no region, tries the other guess. False if none is left."""
         with self._lock:
-            if self._other and not self._has_doubted:
-                self._has_doubted = True
+            if self._other_region and not self._has_tried_other:
+                self._has_tried_other = True
                 self._swap(route)
             return route.region != self.route.region
 
     def note_unreachable(self, route: Route) -> None:
-        """Takes turns: a private cluster reaches only its own region, and a made-up one no host."""
+        """Switches to the other guess, each time, since either may be unreachable.
+
+        A private cluster reaches only its own region, and a mistyped region has no host.
+        """
         if not self._settings.endpoint:
             with self._lock:
                 self._swap(route)
 
     def _swap(self, route: Route) -> None:
-        if self._other and route is self.route:
-            self.route, self._other = self._route_to(self._other), route.region
+        if self._other_region and route is self.route:
+            self.route, self._other_region = self._route_to(self._other_region), route.region
 
     def _route_to(self, region: str) -> Route:
         settings = self._settings
@@ -89,11 +97,11 @@ class Router:
         else:
             base = url._replace(netloc=f"{settings.bucket}.{url.netloc}")
         proxy, is_tls = settings.proxies.leading_to(base.geturl()), url.scheme == "https"
-        pools = pools_through(
+        pools = pool_manager(
             proxy,
             maxsize=_MOST_CONNECTIONS,
             timeout=self._timeout,
-            **({"ssl_context": trust()} if is_tls else {}),
+            **({"ssl_context": tls_context()} if is_tls else {}),
         )
         pool = pools.connection_from_url(base.geturl())
         return Route(region, address, base, pool, proxy is not None and not is_tls)

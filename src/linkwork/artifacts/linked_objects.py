@@ -28,7 +28,7 @@ def name_of_link(url: str) -> str:
 
 
 def scan_link(url: str, stores: Stores) -> list[Entry]:
-    """An object is a file. All that lies below a prefix is a directory."""
+    """The entries for an s3:// address: a file for an object, a directory for a prefix."""
     bucket, _, key = url[len(_SCHEME) :].partition("/")
     name, path = name_of_link(url), key.removesuffix("/")
     try:
