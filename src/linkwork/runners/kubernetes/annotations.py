@@ -31,9 +31,9 @@ def check_types(pod: Resource) -> None:
     for key, value in annotations_of(pod).items():
         field = f"metadata.annotations.{key}"
         if key in _LISTS and (isinstance(value, list) or _YAML_LIST.fullmatch(str(value))):
-            raise BadField(field, "a YAML list. Write one item a line under |, without dashes.")
+            raise BadField(field, "a YAML list.", "Write one item a line under |, without dashes.")
         if key.startswith("linkwork/") and value is not None and not is_text(value):
-            raise BadField(field, "not text. Put it in quotes.")
+            raise BadField(field, "not text.", "Put it in quotes.")
 
 
 def check_values(pod: Resource) -> None:
@@ -66,4 +66,4 @@ def check_spelling(pod: Resource) -> None:
     """To pass over linkwork/output or linkwork/depend would make a result that lacks something."""
     for key, nearest in misspelt(pod):
         if is_near_miss(key[len("linkwork/") :], nearest.removeprefix("linkwork/")):
-            raise BadField(f"metadata.annotations.{key}", f"unknown. Did you mean {nearest}?")
+            raise BadField(f"metadata.annotations.{key}", "unknown.", f"Did you mean {nearest}?")

@@ -23,10 +23,15 @@ WITHOUT_ROLE_ANNOTATION = "eks.amazonaws.com/skip-containers"
 
 
 class BadField(BadConfig):
-    """Why a pod template cannot be a step. `kind` is the failure to report it as."""
+    """A field, such as spec.restartPolicy, keeps a pod template from being a step.
 
-    def __init__(self, field: str, message: str, kind: type[Failure] = BadConfig) -> None:
-        super().__init__(message)
+    The caller adds the resource's name, and raises the result as a `kind`.
+    """
+
+    def __init__(
+        self, field: str, cause: str, remedy: str = "", kind: type[Failure] = BadConfig
+    ) -> None:
+        super().__init__(cause, remedy)
         self.field, self.kind = field, kind
 
 
@@ -38,7 +43,8 @@ def inject(pod_template: Resource, image: str, rules: NamespaceRules = NO_RULES)
     if not (command and isinstance(command, list)):
         raise BadField(
             f"spec.containers[{name}].command",
-            "a step needs a container with a command. Write it as a list.",
+            "a step needs a container with a command.",
+            "Write it as a list.",
         )
     injected = merge_pods(pod_template, pod_patch(name, image, rules), overlay_first=True)
     annotations_of(injected).setdefault(WITHOUT_ROLE_ANNOTATION, name)
@@ -113,7 +119,7 @@ def check_step(pod_template: Resource) -> None:
         names = listing(each["name"] for each in _ordinary_containers(pod_template))
         raise BadField(
             "spec.containers",
-            f"there is no container named {quoted(named)} among {names}. "
+            f"there is no container named {quoted(named)} among {names}.",
             f"Name the program's in the pod's annotation {CONTAINER_ANNOTATION}.",
         )
     for variable in program.get("env") or ():
@@ -121,6 +127,6 @@ def check_step(pod_template: Resource) -> None:
         if name in WRAPPER_SETTINGS and annotation_read_by(variable) != ANNOTATION_OF[name]:
             raise BadField(
                 f"spec.containers[{program['name']}].env",
-                f"the container {quoted(program['name'])} sets {name}. "
+                f"the container {quoted(program['name'])} sets {name}.",
                 f"Use the annotation {ANNOTATION_OF[name]} instead.",
             )

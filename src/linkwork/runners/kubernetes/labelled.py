@@ -75,7 +75,8 @@ class Injector:
         try:
             pod = self._step(_at(resource, *path), subject)
         except BadField as error:
-            raise error.kind(f"{subject}, {'.'.join((*path, error.field))}: {error}") from None
+            field = ".".join((*path, error.field))
+            raise error.kind(f"{subject}, {field}: {error.cause}", error.remedy) from None
         except (AttributeError, LookupError, TypeError):
             raise BadConfig(
                 f"{subject}, {'.'.join(path) or 'spec'}: a field is missing, or of the wrong type.",
@@ -104,22 +105,22 @@ class Injector:
     def _spell_out_command(self, pod: Resource, program: Resource) -> None:
         field, image = f"spec.containers[{program['name']}].image", program.get("image")
         if not image or not isinstance(image, str):
-            raise BadField(field, "there is none. Name the program's image.")
+            raise BadField(field, "there is none.", "Name the program's image.")
         architecture = _at(pod, "spec", "nodeSelector", "kubernetes.io/arch")
         try:
             startup = self._read_startup(image, architecture)
         except (BadConfig, Unavailable) as error:
             raise BadField(
                 field,
-                f"the ENTRYPOINT of {quoted(image)} cannot be read: {str(error).rstrip('.')}, "
-                "or give the container a command.",
+                f"the ENTRYPOINT of {quoted(image)} cannot be read: {error.cause}",
+                f"{error.remedy.removesuffix('.')}, or give the container a command.",
                 type(error),
             ) from None
         # As in Kubernetes, `args` replace CMD. Only they may refer to a $(NAME).
         arguments = program.get("args") or [escaped(word) for word in startup.cmd]
         if not (startup.entrypoint or arguments):
             raise BadField(
-                field, f"{quoted(image)} has no ENTRYPOINT or CMD. Give the container a command."
+                field, f"{quoted(image)} has no ENTRYPOINT or CMD.", "Give the container a command."
             )
         program["image"] = startup.pinned
         program["command"] = [WRAPPER, *map(escaped, startup.entrypoint)]

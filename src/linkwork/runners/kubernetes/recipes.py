@@ -84,8 +84,8 @@ def recipe_parts_of(pod_template: Resource) -> RecipeParts:
     main, annotations = program_of(pod_template), annotations_of(pod_template)
     if not main:
         raise BadConfig(
-            'linkwork/rerun, but no container named "main". '
-            "Name the program's in the annotation linkwork/container."
+            'linkwork/rerun, but no container named "main".',
+            "Name the program's in the annotation linkwork/container.",
         )
     try:
         exempt = _Exemptions(**json.loads(annotations.get(EXEMPTIONS_ANNOTATION) or "{}"))

@@ -49,7 +49,7 @@ class Startup:
 def startup_of(image: str, architecture: str | None) -> Startup:
     """An error's message says why not, and how to mend that."""
     if not (name := _REFERENCE.fullmatch(image)):
-        raise BadConfig("that is not the name of an image.", "Correct it")
+        raise BadConfig("that is not the name of an image.", "Correct it.")
     host, path = name["host"], name["path"]
     if host in _HUB_NAMES:
         host, path = _HUB, path if "/" in path else f"library/{path}"
@@ -60,18 +60,18 @@ def startup_of(image: str, architecture: str | None) -> Startup:
             found = {_words(repository, each) for each in _images(repository, top, architecture)}
     except requests.exceptions.SSLError:
         raise BadConfig(
-            f"{host} has no certificate that is trusted.", "Name its CA in SSL_CERT_FILE"
+            f"{host} has no certificate that is trusted.", "Name its CA in SSL_CERT_FILE."
         ) from None
     except requests.RequestException as error:
         raise Unavailable(
-            f"{host} cannot be reached ({type(error).__name__}).", "Check the name and the network"
+            f"{host} cannot be reached ({type(error).__name__}).", "Check the name and the network."
         ) from None
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise BadConfig(f"{host} has no OCI or Docker image of that name.", "Check it") from None
+        raise BadConfig(f"{host} has no OCI or Docker image of that name.", "Check it.") from None
     if len(found) > 1:
         raise BadConfig(
             "its architectures run different commands.",
-            "Choose one with the nodeSelector kubernetes.io/arch",
+            "Choose one with the nodeSelector kubernetes.io/arch.",
         )
     # The digest of an index, so that each node still gets its own architecture.
     return Startup(f"{image.partition('@')[0]}@{digest}", *found.pop())
@@ -90,7 +90,7 @@ def _images(repository: "_Repository", top: Any, architecture: str | None) -> li
     wanted = (architecture,) if architecture else _USUAL_ARCHITECTURES
     chosen = [each for each in offered if each[0] in wanted] or ([] if architecture else offered)
     if not chosen:
-        raise BadConfig(f"it is not built for linux/{architecture or '*'}.", "Use another image")
+        raise BadConfig(f"it is not built for linux/{architecture or '*'}.", "Use another image.")
     return [repository.read("manifests", digest)[0] for _, digest in chosen]
 
 
@@ -125,14 +125,14 @@ class _Repository:
             reply = self._get(f"{kind}/{reference}")
         answer = f"{self._host} answered {reply.status_code}"
         if reply.status_code in (401, 403):
-            raise BadConfig(f"{answer}.", "Check the image's name, and run `docker login` for it")
+            raise BadConfig(f"{answer}.", "Check the image's name, and run `docker login` for it.")
         if reply.status_code == 429 or reply.status_code >= 500:
-            raise Unavailable(f"{answer}.", "Try again later")
+            raise Unavailable(f"{answer}.", "Try again later.")
         if not reply.ok:
-            raise BadConfig(f"{answer}.", "Check the image's name and tag, and push it")
+            raise BadConfig(f"{answer}.", "Check the image's name and tag, and push it.")
         digest = f"sha256:{hashlib.sha256(reply.content).hexdigest()}"
         if reference.startswith("sha256:") and digest != reference:
-            raise Unavailable(f"{self._host} sent other bytes than {reference}.", "Try again")
+            raise Unavailable(f"{self._host} sent other bytes than {reference}.", "Try again.")
         return reply.json(), digest
 
     def _get(self, name: str) -> requests.Response:
@@ -169,7 +169,7 @@ def _login(host: str) -> tuple[str, str] | None:
     except (docker.errors.DockerException, RuntimeError, ValueError) as error:
         raise BadConfig(
             f"Docker's credentials for {quoted(host)} cannot be had ({type(error).__name__}).",
-            "Check its config.json, and the credential helper that this names",
+            "Check its config.json, and the credential helper that this names.",
         ) from None
     entry = {key.lower(): value for key, value in (found or {}).items()}
     if token := entry.get("identitytoken"):
