@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from linkwork.core.errors import BadConfig
 from linkwork.core.settings.namespace import NO_RULES, NamespaceRules, read_namespace_rules
 from linkwork.core.settings.reader import Reader
-from linkwork.runners.kubernetes.labelled import Injector
+from linkwork.runners.kubernetes.injector import Injector
 from linkwork.runners.kubernetes.pods import explanation
 from linkwork.runners.kubernetes.registry import Startup
 from linkwork.runners.kubernetes.templates import pipeline_of

@@ -8,7 +8,7 @@ import click
 from linkwork.cli.common.connect import settings
 from linkwork.core.settings.namespace import read_namespace_rules
 from linkwork.operations.engine import needing_cluster_extra, own_image, read_image
-from linkwork.runners.kubernetes.labelled import Injector
+from linkwork.runners.kubernetes.injector import Injector
 
 if TYPE_CHECKING:
     from linkwork.runners.kubernetes.registry import Startup

@@ -11,8 +11,7 @@ from lightkube.config.client_adapter import user_auth, verify_cluster
 from lightkube.config.models import User
 
 from linkwork.core.log import logger
-from linkwork.runners.kubernetes.kubeconfig import Context
-from linkwork.runners.kubernetes.plugin import Credential, run_plugin
+from linkwork.runners.kubernetes.kubeconfig import Context, Credential, run_plugin
 
 _TIMEOUT = 10
 

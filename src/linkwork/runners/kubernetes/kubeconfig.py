@@ -1,13 +1,33 @@
-"""Finds the cluster where kubectl would."""
+"""Reads kubeconfig files and runs their exec plugins, as kubectl does.
 
+lightkube parses each file, but its own loader falls short. It reads one file where KUBECONFIG may
+list several, and it refuses a plugin of version v1. It also takes no certificate from a plugin.
+"""
+
+import base64
+import json
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import yaml
 from lightkube.config.kubeconfig import KubeConfig, SingleConfig
 from lightkube.core.exceptions import ConfigError
+
+from linkwork.core.errors import BadConfig
+from linkwork.core.text import quoted
+
+_TOLD_OF_THE_CLUSTER = (
+    "server",
+    "tls-server-name",
+    "insecure-skip-tls-verify",
+    "certificate-authority-data",
+    "proxy-url",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,3 +60,71 @@ def _entry(raw: dict[str, Any], kind: str, name: str | None) -> dict[str, Any]:
     entries: dict[str | None, dict[str, Any]]
     entries = {each["name"]: each[kind] for each in raw.get(f"{kind}s", ())}
     return entries.get(name, {})
+
+
+@dataclass(frozen=True, repr=False)
+class Credential:
+    token: str | None
+    certificate: str | None  # with its key, in PEM
+    expires: datetime | None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= datetime.now(UTC)
+
+
+def run_plugin(context: Context) -> Credential:
+    plugin = context.user["exec"]
+    command, name = plugin["command"], f"the exec plugin {quoted(plugin['command'])}"
+    is_interactive = os.isatty(0) and plugin.get("interactiveMode") != "Never"
+    spec: dict[str, Any] = {"interactive": is_interactive}
+    try:
+        if plugin.get("provideClusterInfo"):
+            spec["cluster"] = _cluster_info(context)
+        request = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
+        env = {each["name"]: each["value"] for each in plugin.get("env") or ()}
+        done = subprocess.run(
+            [context.config.abs_file(command) if "/" in command else command]
+            + (plugin.get("args") or []),
+            env=os.environ | env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            stdin=None if is_interactive else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            # A person may be asked to sign in there. A log is no place for what it says.
+            stderr=None if sys.stderr.isatty() else subprocess.DEVNULL,
+        )
+    except OSError as error:
+        cure = plugin.get("installHint") or "Install it, or check KUBECONFIG."
+        raise BadConfig(f"{name} cannot be run: {error.strerror}.", cure) from None
+    if done.returncode:
+        raise BadConfig(
+            f"{name} exited with {done.returncode}.", "Sign in, and try it with kubectl."
+        )
+    try:
+        return _credential(json.loads(done.stdout)["status"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise BadConfig(
+            f"{name} gave neither a token, nor a certificate with its key.", "Try it with kubectl."
+        ) from None
+
+
+def _credential(status: dict[str, str]) -> Credential:
+    token, certificate = status.get("token"), status.get("clientCertificateData")
+    if not (token or certificate):
+        raise ValueError
+    expires = status.get("expirationTimestamp")
+    return Credential(
+        token,
+        f"{certificate}\n{status['clientKeyData']}" if certificate else None,
+        datetime.fromisoformat(expires).astimezone(UTC) if expires else None,
+    )
+
+
+def _cluster_info(context: Context) -> dict[str, Any]:
+    info = {key: context.cluster[key] for key in _TOLD_OF_THE_CLUSTER if key in context.cluster}
+    if file := context.cluster.get("certificate-authority"):
+        authority = Path(context.config.abs_file(file)).read_bytes()
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+    for extension in context.cluster.get("extensions") or ():
+        if extension.get("name") == "client.authentication.k8s.io/exec":
+            info["config"] = extension.get("extension")
+    return info

@@ -10,7 +10,7 @@ from linkwork.model.definition import Definition, Program, Resource
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import Event, NoCapacity, Run, RunStatus
 from linkwork.runners.kubernetes.api import Api
-from linkwork.runners.kubernetes.code import CodeMaps, code_map_name
+from linkwork.runners.kubernetes.code_maps import CodeMaps, code_map_name
 from linkwork.runners.kubernetes.jobs import SELECTOR, job_of, status_of
 from linkwork.runners.kubernetes.pods import JOB_UID, explanation
 from linkwork.runners.kubernetes.render import template_of

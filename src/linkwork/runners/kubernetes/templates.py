@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from linkwork.core.errors import BadConfig
 from linkwork.core.names import parse_version, parse_work
@@ -16,6 +15,7 @@ from linkwork.runners.kubernetes.annotations import check_spelling
 from linkwork.runners.kubernetes.component import ANNOTATION_OF, PUBLISH
 from linkwork.runners.kubernetes.inject import BadField, annotations_of, container_of
 from linkwork.runners.kubernetes.recipes import recipe_parts_of
+from linkwork.runners.kubernetes.yaml_stream import value_at
 from linkwork.step.wiring import read_wiring
 
 TEMPLATE_SELECTOR = "linkwork/template=true"
@@ -44,10 +44,9 @@ def pipeline_of(cronjobs: Iterable[Resource], namespace: str) -> Pipeline:
     return Pipeline(definitions, namespace, is_file=False, problems=problems)
 
 
-def _text_at(value: Any, *path: str) -> str:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value.strip() if isinstance(value, str) else ""
+def _text_at(resource: Resource, *path: str) -> str:
+    text = value_at(resource, *path)
+    return text.strip() if isinstance(text, str) else ""
 
 
 def _parse(job_template: Resource) -> Definition:

@@ -43,6 +43,13 @@ def is_text(value: object) -> bool:
     return isinstance(value, str) and not (isinstance(value, _Bare) and _TYPED.fullmatch(value))
 
 
+def value_at(value: Any, *path: str) -> Any:
+    """value[a][b] for the path a, b. None if a key is missing, or something is not a mapping."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def edited(content: bytes, edit: Edit, *, holding: str) -> str:
     """YAML documents without the word `holding` are not even parsed."""
     text = _decoded(content)

@@ -26,7 +26,7 @@ from linkwork.runners.kubernetes.inject import (
     program_of,
 )
 from linkwork.runners.kubernetes.recipes import escaped, passed_names
-from linkwork.runners.kubernetes.yaml_stream import edited, is_text
+from linkwork.runners.kubernetes.yaml_stream import edited, is_text, value_at
 
 if TYPE_CHECKING:
     from linkwork.runners.kubernetes.registry import Startup
@@ -50,19 +50,25 @@ class Injector:
         return edited(content, self._resource, holding="linkwork")
 
     def _resource(self, resource: Any) -> Any:
-        kind, items = _at(resource, "kind"), _at(resource, "items")
+        kind, items = value_at(resource, "kind"), value_at(resource, "items")
         if isinstance(kind, str) and kind.endswith("List") and isinstance(items, list):
             made = [self._resource(item) for item in items]
             is_same = all(old is new for old, new in zip(items, made, strict=True))
             return resource if is_same else resource | {"items": made}
 
-        path = _POD_AT.get((str(_at(resource, "apiVersion")), str(kind)))
-        label = _at(resource, "metadata", "labels", LABEL)
-        name = _at(resource, "metadata", "name") or _at(resource, "metadata", "generateName")
+        path = _POD_AT.get((str(value_at(resource, "apiVersion")), str(kind)))
+        label = value_at(resource, "metadata", "labels", LABEL)
+        name = value_at(resource, "metadata", "name") or value_at(
+            resource, "metadata", "generateName"
+        )
         subject = f"{kind} {quoted(name or '')}"
-        if label is None and path and _at(resource, *path, "metadata", "labels", LABEL) == "true":
+        if (
+            label is None
+            and path
+            and value_at(resource, *path, "metadata", "labels", LABEL) == "true"
+        ):
             _warn(f"{subject} is left as it is. Move {LABEL} from its pod to its metadata.labels.")
-        elif path is not None and _is_meant_as_a_step(_at(resource, *path), label):
+        elif path is not None and _is_meant_as_a_step(value_at(resource, *path), label):
             _warn(f'{subject} is left as it is. To make it a step, label it {LABEL}: "true".')
         if label is not None and path is not None and not is_text(label):
             raise BadConfig(f"{subject}, metadata.labels.{LABEL}: not text.", "Put it in quotes.")
@@ -73,7 +79,7 @@ class Injector:
             return resource
 
         try:
-            pod = self._step(_at(resource, *path), subject)
+            pod = self._step(value_at(resource, *path), subject)
         except BadField as error:
             field = ".".join((*path, error.field))
             raise error.kind(f"{subject}, {field}: {error.cause}", error.remedy) from None
@@ -106,7 +112,7 @@ class Injector:
         field, image = f"spec.containers[{program['name']}].image", program.get("image")
         if not image or not isinstance(image, str):
             raise BadField(field, "there is none.", "Name the program's image.")
-        architecture = _at(pod, "spec", "nodeSelector", "kubernetes.io/arch")
+        architecture = value_at(pod, "spec", "nodeSelector", "kubernetes.io/arch")
         try:
             startup = self._read_startup(image, architecture)
         except (BadConfig, Unavailable) as error:
@@ -129,8 +135,8 @@ class Injector:
 
 
 def _is_meant_as_a_step(pod: Any, label: object) -> bool:
-    has_work = _at(pod, "metadata", "annotations", "linkwork/work")
-    is_wrapped = WRAPPER in str(_at(pod, "spec", "containers"))
+    has_work = value_at(pod, "metadata", "annotations", "linkwork/work")
+    is_wrapped = WRAPPER in str(value_at(pod, "spec", "containers"))
     return bool(has_work) and not is_wrapped and label not in ("true", "false")
 
 
@@ -164,12 +170,6 @@ def _warn_of_lost_variables(pod: Resource, program: Resource, subject: str) -> N
 
 def _warn(message: str) -> None:
     logger().warning(message)
-
-
-def _at(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _with(holder: Any, path: tuple[str, ...], value: Any) -> Any:
