@@ -16,7 +16,7 @@ from linkwork.core.settings.namespace import NO_RULES, NamespaceRules, read_name
 from linkwork.core.settings.reader import Reader
 from linkwork.runners.kubernetes.injector import Injector
 from linkwork.runners.kubernetes.pods import explanation
-from linkwork.runners.kubernetes.registry import Startup
+from linkwork.runners.kubernetes.registry import ImageCommand
 from linkwork.runners.kubernetes.templates import pipeline_of
 from tests.support.manifests import K8S, as_cronjob, job, pod_of, render, template, template_of
 from tests.support.processes import LW, Process
@@ -29,7 +29,7 @@ WRAPPER = "/lw/control/lw-wrap"
 
 
 def through(text, fit=NO_RULES, entrypoint=(), cmd=()):
-    injector = Injector(IMAGE, fit, lambda image, _: Startup(f"{image}@pin", entrypoint, cmd))
+    injector = Injector(IMAGE, fit, lambda image, _: ImageCommand(f"{image}@pin", entrypoint, cmd))
     return injector.stream(text if isinstance(text, bytes) else text.encode())
 
 

@@ -11,7 +11,7 @@ from linkwork.operations.engine import needing_cluster_extra, own_image, read_im
 from linkwork.runners.kubernetes.injector import Injector
 
 if TYPE_CHECKING:
-    from linkwork.runners.kubernetes.registry import Startup
+    from linkwork.runners.kubernetes.registry import ImageCommand
 
 
 @click.command()
@@ -26,12 +26,12 @@ def inject(file: BinaryIO) -> None:
     with settings() as read:
         image, rules = read_image(read), read_namespace_rules(read)
     # Whole or not at all: whatever is printed may be applied.
-    stream = Injector(own_image(image), rules, _startup_of).stream(file.read())
+    stream = Injector(own_image(image), rules, _read_image_command).stream(file.read())
     click.echo(stream.encode(), nl=False)
 
 
 @cache
-def _startup_of(image: str, architecture: str | None) -> "Startup":
+def _read_image_command(image: str, architecture: str | None) -> "ImageCommand":
     with needing_cluster_extra():
-        from linkwork.runners.kubernetes.registry import startup_of
-    return startup_of(image, architecture)
+        from linkwork.runners.kubernetes.registry import read_image_command
+    return read_image_command(image, architecture)

@@ -109,7 +109,7 @@ def misspelt_names(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def refuse_misspelt(read: Reader) -> Collection[str]:
-    """To pass over LW_OUTPUT or LW_DEPEND would make a result that lacks something."""
+    """Refuses typos such as LW_DEPEND: if it were ignored, the step would lack its inputs."""
     misspelt = misspelt_names(read.environ)
     for name, meant in misspelt.items():
         read.refuse(f"{name} is not a setting (did you mean {meant}?)")

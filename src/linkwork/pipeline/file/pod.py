@@ -1,4 +1,7 @@
-"""The key `pod`: a part of a pod template, and the only place where YAML's types count."""
+"""Reads a work's key `pod`, which is a part of a Kubernetes pod template.
+
+The rest of a pipeline file is read as text. Here, 1 is a number and true is a boolean.
+"""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +17,7 @@ from linkwork.pipeline.pods import IDENTIFIED_BY
 POD_KEYS = ("spec", "metadata")
 _NULL = f"{YAML_TAG}null"
 _TYPED = {YAML_TAG + name for name in ("null", "bool", "int", "float")}
-_CURES_FOR_MAIN = {
+_REMEDIES_FOR_MAIN = {
     "image": "Use the work's `image`",
     "command": "Use the work's `run`",
     "args": "Use the work's `run`",
@@ -25,13 +28,13 @@ _CURES_FOR_MAIN = {
 def read_pod(pod: Value) -> Resource:
     parts = pod.fields(POD_KEYS)
     if metadata := parts.get("metadata"):
-        _present(metadata)
+        _non_null_entries(metadata)
     if spec := parts.get("spec"):
-        _check_spec(_present(spec))
-    return {key: _data(value) for key, value in parts.items()}
+        _check_spec(_non_null_entries(spec))
+    return {key: _json_value(value) for key, value in parts.items()}
 
 
-def _present(mapping: Value) -> dict[str, Value]:
+def _non_null_entries(mapping: Value) -> dict[str, Value]:
     """A mapping's entries without the nulls, which only remove what `defaults` gave."""
     if mapping.node.tag == _NULL:
         return {}
@@ -47,8 +50,10 @@ def _check_spec(spec: Mapping[str, Value]) -> None:
         _named_entries(container, "env")
         _named_entries(container, "volumeMounts")
     for key, value in containers.get("main", {}).items():
-        if key in _CURES_FOR_MAIN:
-            raise value.mistake(f'cannot be set for the container "main". {_CURES_FOR_MAIN[key]}')
+        if key in _REMEDIES_FOR_MAIN:
+            raise value.mistake(
+                f'cannot be set for the container "main". {_REMEDIES_FOR_MAIN[key]}'
+            )
 
 
 def _named_entries(owner: Mapping[str, Value], key: str) -> dict[str, dict[str, Value]]:
@@ -60,8 +65,8 @@ def _named_entries(owner: Mapping[str, Value], key: str) -> dict[str, dict[str, 
         raise entries.wrong_type(rule)
     found = {}
     for entry in entries.as_list():
-        fields = _present(entry) if entry.is_mapping else {}
-        name = _data(fields[field]) if field in fields else None
+        fields = _non_null_entries(entry) if entry.is_mapping else {}
+        name = _json_value(fields[field]) if field in fields else None
         if not (name and isinstance(name, str)):
             raise entry.mistake(f"must be {rule}. Give this entry a {field} that is text")
         if name in found:
@@ -70,11 +75,11 @@ def _named_entries(owner: Mapping[str, Value], key: str) -> dict[str, dict[str, 
     return found
 
 
-def _data(value: Value) -> Any:
+def _json_value(value: Value) -> Any:
     if value.is_mapping:
-        return {key: _data(entry) for key, entry in value.entries().items()}
+        return {key: _json_value(entry) for key, entry in value.entries().items()}
     if value.is_list:
-        return [_data(item) for item in value.as_list()]
+        return [_json_value(item) for item in value.as_list()]
     # Dates stay text, and so does 12:30, which YAML 1.1 takes for 750 and kubectl does not.
     if value.node.tag not in _TYPED or ":" in value.text():
         return value.text()

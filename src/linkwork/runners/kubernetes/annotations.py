@@ -17,11 +17,11 @@ from linkwork.runners.kubernetes.yaml_stream import is_text
 from linkwork.step.settings import read_program_settings, read_step_settings
 from linkwork.step.wiring import is_auto, read_wiring
 
-_OF_OTHER_COMMANDS = ("rerun", "rendered", "not-in-recipe", "code", "run")
+_NOT_SETTINGS = ("rerun", "rendered", "not-in-recipe", "code", "run")
 _KNOWN = [
     *ANNOTATION_OF.values(),
     CONTAINER_ANNOTATION,
-    *(f"linkwork/{n}" for n in _OF_OTHER_COMMANDS),
+    *(f"linkwork/{n}" for n in _NOT_SETTINGS),
 ]
 _LISTS = ("linkwork/depends", "linkwork/gather", "linkwork/outputs", "linkwork/pass-env")
 _YAML_LIST = re.compile(r"(?s)\s*(- .*|\[.*,.*\])\s*")
@@ -37,7 +37,10 @@ def check_types(pod: Resource) -> None:
 
 
 def check_values(pod: Resource) -> None:
-    """As the init container will, but for what only a Job or the scheduler gives it."""
+    """Reads the settings as the init container will, to refuse `linkwork/timeout: 5min` now.
+
+    A template has no target or shard index yet, so made-up ones stand in for them.
+    """
     own = container_of(pod, PREPARE).get("env") or ()
     environ = {each["name"]: str(each.get("value") or "") for each in own}
     environ |= {name: annotations_of(pod).get(key) or "" for name, key in ANNOTATION_OF.items()}
@@ -55,15 +58,15 @@ def check_values(pod: Resource) -> None:
         raise BadField("metadata.annotations", f"{text}.")
 
 
-def misspelt(pod: Resource) -> Iterator[tuple[str, str]]:
-    """Each annotation that only looks like one of ours, with the nearest that is."""
+def unknown_annotations(pod: Resource) -> Iterator[tuple[str, str]]:
+    """Each unknown annotation that starts with "linkwork", and the known one nearest to it."""
     for key in annotations_of(pod):
         if key.lower().startswith("linkwork") and key not in _KNOWN:
             yield key, get_close_matches(key.lower(), _KNOWN, n=1, cutoff=0)[0]
 
 
 def check_spelling(pod: Resource) -> None:
-    """To pass over linkwork/output or linkwork/depend would make a result that lacks something."""
-    for key, nearest in misspelt(pod):
+    """Refuses typos such as linkwork/depend: if it were ignored, the step would lack its inputs."""
+    for key, nearest in unknown_annotations(pod):
         if is_near_miss(key[len("linkwork/") :], nearest.removeprefix("linkwork/")):
             raise BadField(f"metadata.annotations.{key}", "unknown.", f"Did you mean {nearest}?")

@@ -1,7 +1,7 @@
-"""The few requests that Linkwork makes of one namespace.
+"""A small client for the Kubernetes API, within one namespace.
 
-They are plain JSON, so that a template keeps fields that no model knows yet,
-and a deletion can name the Job's uid.
+It sends plain JSON and not lightkube's models, so that a template keeps fields that those do not
+know yet, and a deletion can name the Job's uid.
 """
 
 import json
@@ -27,7 +27,7 @@ _WATCH_SECONDS = 240
 
 
 class Forbidden(BadConfig):
-    """The caller is known, and may not do that."""
+    """The API server answered 403: the caller is signed in, but lacks the right."""
 
 
 class Api:
@@ -59,14 +59,14 @@ class Api:
         reply = self._send("GET", f"{self._path(kind)}/{name}", (404,))
         return dict(reply.json()) if reply.is_success else None
 
-    def lacks_its_namespace(self) -> bool:
-        """False also if the caller may not ask."""
+    def is_namespace_missing(self) -> bool:
+        """False if the namespace exists, and also if the caller may not read namespaces."""
         return (
             self._send("GET", f"api/v1/namespaces/{self.namespace}", (403, 404)).status_code == 404
         )
 
     def allows(self, verb: str, kind: str) -> bool:
-        """Whether the caller may do that here. The review is not stored."""
+        """Asks as `kubectl auth can-i create jobs` does. It changes nothing in the cluster."""
         asked = {"namespace": self.namespace, "verb": verb, "resource": kind}
         asked["group"] = "batch" if kind in _BATCH else ""
         path = "apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -74,26 +74,26 @@ class Api:
         return bool(reply.json()["status"]["allowed"])
 
     def watch_jobs(self, selector: str, version: str) -> Iterator[tuple[str, Resource]]:
-        """Each change, until the server ends the watch."""
+        """Each change to a Job, such as ("DELETED", job), until the server ends the watch."""
         query = {"labelSelector": selector, "resourceVersion": version, "watch": "true"}
         query["timeoutSeconds"] = str(_WATCH_SECONDS)
         path, timeout = self._path("jobs"), httpx2.Timeout(10, read=_WATCH_SECONDS + 30)
         with (
-            self._translating(),
+            self._translating_errors(),
             closing(
                 self._connection.send("GET", path, stream=True, params=query, timeout=timeout)
             ) as reply,
         ):
             if reply.is_error:
                 reply.read()
-                raise self._refusal(reply)
+                raise self._error_for(reply)
             for event in map(json.loads, _lines(reply)):
                 if event["type"] == "ERROR":
                     return
                 yield event["type"], event["object"]
 
     def create(self, kind: str, resource: Resource) -> Resource | None:
-        """None if one of that name exists."""
+        """The resource as it was created, or None if one of that name already exists."""
 
         def send() -> Resource | None:
             reply = self._send("POST", self._path(kind), accepting=(409,), json=resource)
@@ -113,9 +113,9 @@ class Api:
         }
         return self._send("PATCH", path, (404,), json=patch, headers=headers).is_success
 
-    def delete(self, kind: str, name: str, **unchanged: str) -> bool:
-        """Spares one whose `uid` or `resourceVersion` is no longer the one given."""
-        options = {"preconditions": unchanged, "propagationPolicy": "Background"}
+    def delete(self, kind: str, name: str, **preconditions: str) -> bool:
+        """False if it is already gone, or no longer has the given `uid` or `resourceVersion`."""
+        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
         return self._send(
             "DELETE", f"{self._path(kind)}/{name}", (404, 409), json=options
         ).is_success
@@ -128,16 +128,16 @@ class Api:
         self, method: str, path: str, accepting: tuple[int, ...] = (), **options: Any
     ) -> httpx2.Response:
         def send() -> httpx2.Response:
-            with self._translating():
+            with self._translating_errors():
                 reply = self._connection.send(method, path, **options)
             if not reply.is_success and reply.status_code not in accepting:
-                raise self._refusal(reply)
+                raise self._error_for(reply)
             return reply
 
         return self._retry(send)
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx2.HTTPError as error:
@@ -150,7 +150,7 @@ class Api:
                 "Check the token file or the exec plugin that KUBECONFIG names.",
             ) from None
 
-    def _refusal(self, reply: httpx2.Response) -> Exception:
+    def _error_for(self, reply: httpx2.Response) -> Exception:
         try:
             cause = str(reply.json()["message"])
         except (ValueError, KeyError, TypeError):

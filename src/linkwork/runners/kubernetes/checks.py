@@ -1,4 +1,4 @@
-"""What `lw doctor -n` asks of a namespace. It only reads."""
+"""The checks of `lw doctor -n`: a namespace's settings, rights and quotas. They only read."""
 
 import base64
 import re
@@ -26,11 +26,11 @@ RIGHTS: dict[str, tuple[tuple[str, ...], Literal["warning", "failed"], str]] = {
 
 
 def namespace_checks(api: Api, rules: NamespaceRules = NO_RULES) -> Iterator[Finding]:
-    """`rules` is what the pods will be made with."""
+    """`rules` decides the resources of Linkwork's containers, which must fit the quotas."""
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
-        "the steps' settings": lambda: _settings(api),
-        "rights": lambda: _rights(api),
-        "quotas": lambda: _quotas(api, rules),
+        "the steps' settings": lambda: _check_settings(api),
+        "rights": lambda: _check_rights(api),
+        "quotas": lambda: _check_quotas(api, rules),
     }
     for subject, check in checks.items():
         try:
@@ -45,7 +45,7 @@ def namespace_checks(api: Api, rules: NamespaceRules = NO_RULES) -> Iterator[Fin
             yield Finding(subject, "failed", text)
 
 
-def _settings(api: Api) -> Iterator[Finding]:
+def _check_settings(api: Api) -> Iterator[Finding]:
     environ: dict[str, str] = {}
     unread = []
     for kind in ("ConfigMap", "Secret"):  # in the order of envFrom, where the later one wins
@@ -57,7 +57,7 @@ def _settings(api: Api) -> Iterator[Finding]:
             text = f"you may not read {kind}s, so it is not checked. Ask someone who may."
             yield Finding(subject, "warning", text)
             continue
-        if found is None and api.lacks_its_namespace():
+        if found is None and api.is_namespace_missing():
             raise Unavailable(f"there is no namespace {api.namespace}.", "Check -n, or create it.")
         if found is None:
             text = f"is not in {api.namespace}, and no step starts without it. Create it."
@@ -74,13 +74,13 @@ def _settings(api: Api) -> Iterator[Finding]:
         text = f"is not a setting. Did you mean {misspelt.get(name, nearest)}?"
         yield Finding(name, "failed" if name in misspelt else "warning", text)
     if len(unread) < 2:
-        yield _judged(environ, unread)
+        yield _store_settings_finding(environ, unread)
 
 
-def _judged(environ: dict[str, str], unread: list[str]) -> Finding:
+def _store_settings_finding(environ: dict[str, str], unread: list[str]) -> Finding:
     subject = "the steps' settings"
     try:
-        with _DiscreetReader(environ) as read:
+        with _RedactingReader(environ) as read:
             if isinstance(read_store_settings(read).place, Path):
                 read.refuse("LW_LOCAL is set, but pods cannot share an embedded store")
     except BadConfig as error:
@@ -90,15 +90,15 @@ def _judged(environ: dict[str, str], unread: list[str]) -> Finding:
     return Finding(subject, "ok", "name both stores")
 
 
-class _DiscreetReader(Reader):
-    """Shows no value, since any may come from the Secret."""
+class _RedactingReader(Reader):
+    """Leaves the values out of its messages, since any of them may come from the Secret."""
 
     def refuse(self, problem: str) -> None:
-        if not problem.startswith("to work without servers"):  # no advice for a pod
+        if not problem.startswith("to work without servers"):  # a pod cannot use LW_LOCAL
             super().refuse(re.sub(r'(?s) \(".*"\)', "", problem))
 
 
-def _rights(api: Api) -> Iterator[Finding]:
+def _check_rights(api: Api) -> Iterator[Finding]:
     for kind, (verbs, state, loss) in RIGHTS.items():
         subject = f"rights to {kind}"
         if lacking := [verb for verb in verbs if not api.allows(verb, kind)]:
@@ -108,7 +108,7 @@ def _rights(api: Api) -> Iterator[Finding]:
             yield Finding(subject, "ok", ", ".join(verbs))
 
 
-def _quotas(api: Api, rules: NamespaceRules) -> Iterator[Finding]:
+def _check_quotas(api: Api, rules: NamespaceRules) -> Iterator[Finding]:
     try:
         quotas, ranges = (api.list(kind, "")[0] for kind in ("resourcequotas", "limitranges"))
     except Forbidden:

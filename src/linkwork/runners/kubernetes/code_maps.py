@@ -23,16 +23,16 @@ def code_map_name(code: Code) -> str:
 class CodeMaps:
     def __init__(self, api: Api, is_active: Callable[[str], bool]) -> None:
         self._api, self._is_active = api, is_active
-        self._owners: dict[str, list[str]] = {}  # for each digest, the uids that we have listed
+        self._owners: dict[str, list[str]] = {}  # for each digest, the Jobs that we made owners
 
     @contextmanager
     def provided(self, code: Code) -> Iterator[None]:
-        """The code is there before the block creates a Job, and goes again if the block fails."""
+        """Creates the ConfigMap if it is missing, and deletes it again if the block then fails."""
         created, name = None, code_map_name(code)
         if code.digest not in self._owners:
-            with _explaining():
-                # An empty patch says whether it exists, which a full quota would not. It also
-                # stops a caller who could never give it an owner, before anything is made.
+            with _explaining_refusals():
+                # An empty patch tells whether it exists, even when a full quota refuses a create.
+                # It also fails early for a caller who may not patch, and so could not add owners.
                 if not self._api.patch("configmaps", name, {}):
                     created = self._api.create("configmaps", code_map(code, _PREFIX))
         try:
@@ -40,20 +40,20 @@ class CodeMaps:
         except Failure:
             if created:
                 version = created["metadata"]["resourceVersion"]
-                with suppress(Failure):  # the first failure is the one to tell of
+                with suppress(Failure):  # report the block's failure, not this one
                     self._api.delete("configmaps", name, resourceVersion=version)
             raise
 
-    def hand_to(self, code: Code, job: RunStatus) -> None:
-        """Finished owners make way for the new one, or the list would grow with the targets."""
+    def add_owner(self, code: Code, job: RunStatus) -> None:
+        """Also removes the owners that have finished, or the list would grow with every Job."""
         listed = self._owners.get(code.digest, [])
         active = [uid for uid in listed if self._is_active(uid)]
         owner: Resource = {"apiVersion": "batch/v1", "kind": "Job", "name": job.job, "uid": job.uid}
         leaving = [{"$patch": "delete", "uid": uid} for uid in listed if uid not in active]
         patch = {"metadata": {"ownerReferences": [owner, *leaving]}}
-        with _explaining():
+        with _explaining_refusals():
             if not self._api.patch("configmaps", code_map_name(code), patch):
-                owned = code_map(code, _PREFIX)  # it went with its last owner just now
+                owned = code_map(code, _PREFIX)  # it was just deleted, with its last owner
                 owned["metadata"]["ownerReferences"] = [owner]
                 if not self._api.create("configmaps", owned):
                     self._api.patch("configmaps", code_map_name(code), patch)
@@ -61,7 +61,7 @@ class CodeMaps:
 
 
 @contextmanager
-def _explaining() -> Iterator[None]:
+def _explaining_refusals() -> Iterator[None]:
     try:
         yield
     except BadConfig as error:

@@ -22,32 +22,35 @@ class Connection:
         self._has_plugin = bool(self._user.exec and not (self._user.token or self._user.token_file))
         self._credential: Credential | None = None
         self._lock = threading.Lock()
-        self._http = self._client(None)
+        self._http = self._new_client(None)
         self.host = self._http.base_url.host
 
     def send(self, method: str, path: str, stream: bool = False, **options: Any) -> httpx2.Response:
         """The caller closes a reply that is a stream."""
         if name := self._context.cluster.get("tls-server-name"):
             options["extensions"] = {"sni_hostname": name}
-        http, credential = self._signed_in(refused=None)
-        reply = _exchange(http, http.build_request(method, path, **options), stream)
+        http, credential = self._current_client(refused=None)
+        reply = _send_and_log(http, http.build_request(method, path, **options), stream)
         if reply.status_code == 401 and credential:
             reply.close()
-            http, _ = self._signed_in(refused=credential)
-            reply = _exchange(http, http.build_request(method, path, **options), stream)
+            http, _ = self._current_client(refused=credential)
+            reply = _send_and_log(http, http.build_request(method, path, **options), stream)
         return reply
 
-    def _signed_in(self, refused: Credential | None) -> tuple[httpx2.Client, Credential | None]:
+    def _current_client(
+        self, refused: Credential | None
+    ) -> tuple[httpx2.Client, Credential | None]:
+        """Runs the exec plugin first if its credential is missing, expired or just `refused`."""
         with self._lock:
             held = self._credential
             if self._has_plugin and (held is None or held is refused or held.has_expired):
                 fresh = run_plugin(self._context)
-                # An open connection would go on showing the old certificate. The old client is
+                # An open connection would keep using the old certificate. The old client is
                 # not closed, since a watch may still be reading from it.
-                self._http, self._credential = self._client(fresh), fresh
+                self._http, self._credential = self._new_client(fresh), fresh
             return self._http, self._credential
 
-    def _client(self, credential: Credential | None) -> httpx2.Client:
+    def _new_client(self, credential: Credential | None) -> httpx2.Client:
         config = self._context.config
         tls = verify_cluster(config.cluster, self._user, config.abs_file)
         if config.cluster.certificate_auth or config.cluster.certificate_auth_data:
@@ -69,7 +72,7 @@ class Connection:
         )
 
 
-def _exchange(http: httpx2.Client, request: httpx2.Request, stream: bool) -> httpx2.Response:
+def _send_and_log(http: httpx2.Client, request: httpx2.Request, stream: bool) -> httpx2.Response:
     # Neither headers nor bodies are logged: they hold tokens, and the values of Secrets.
     asked, began = f"{request.method} {request.url.raw_path.decode()}", time.monotonic()
     try:

@@ -38,7 +38,7 @@ class BadField(BadConfig):
 def inject(pod_template: Resource, image: str, rules: NamespaceRules = NO_RULES) -> Resource:
     """A copy with the init container, wrapper and sidecar. A second pass changes nothing."""
     check_step(pod_template)
-    program = program_of(pod_template)
+    program = program_container(pod_template)
     name, command = program["name"], program.get("command")
     if not (command and isinstance(command, list)):
         raise BadField(
@@ -55,13 +55,13 @@ def inject(pod_template: Resource, image: str, rules: NamespaceRules = NO_RULES)
 
 
 def put_prepare_last(pod_template: Resource) -> None:
-    """So that the user's own init containers, such as a mesh proxy, are up before it."""
+    """The user's own init containers, such as a mesh proxy, must be up before lw-prepare."""
     pod_template["spec"]["initContainers"].sort(key=lambda each: each["name"] == PREPARE)
 
 
-def name_secrets(pod_template: Resource) -> None:
-    """Lists in LW_SECRETS the program's variables that come from a Secret, for the wrapper."""
-    env = program_of(pod_template).get("env") or []
+def list_secret_variables(pod_template: Resource) -> None:
+    """Adds the variables that come from a Secret to LW_SECRETS, so that logs mask their values."""
+    env = program_container(pod_template).get("env") or []
     names = [each["name"] for each in env if (each.get("valueFrom") or {}).get("secretKeyRef")]
     if not names:
         return
@@ -83,8 +83,12 @@ def container_of(pod_template: Resource, name: str) -> Resource:
     return next((each for each in containers if each.get("name") == name), {})
 
 
-def program_of(pod_template: Resource) -> Resource:
-    """The container that is wrapped, or is to be. Empty if nothing says which that is."""
+def program_container(pod_template: Resource) -> Resource:
+    """The container that runs the user's program, or an empty mapping if none is found.
+
+    It is the one that is already wrapped, else the one that linkwork/container names, else the
+    only one, else "main".
+    """
     containers = _ordinary_containers(pod_template)
     for each in containers:
         if WRAPPER in (each.get("command") or ())[:1]:
@@ -101,8 +105,8 @@ def _ordinary_containers(pod_template: Resource) -> list[Resource]:
 
 
 def check_step(pod_template: Resource) -> None:
-    """All that a step needs but a command, which may still come from its image."""
-    annotations, program = annotations_of(pod_template), program_of(pod_template)
+    """Refuses a pod that cannot be a step. It may lack a command, which its image can give."""
+    annotations, program = annotations_of(pod_template), program_container(pod_template)
     if (pod_template.get("spec") or {}).get("restartPolicy") != "Never":
         raise BadField(
             "spec.restartPolicy",

@@ -1,4 +1,4 @@
-"""Makes a step of each labelled Job, CronJob and Pod among a user's resources."""
+"""`lw inject`: makes a step of each Job, CronJob and Pod with the label linkwork/inject."""
 
 import copy
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from linkwork.runners.kubernetes.annotations import (
     check_spelling,
     check_types,
     check_values,
-    misspelt,
+    unknown_annotations,
 )
 from linkwork.runners.kubernetes.component import PUBLISH
 from linkwork.runners.kubernetes.inject import (
@@ -22,41 +22,41 @@ from linkwork.runners.kubernetes.inject import (
     BadField,
     check_step,
     inject,
-    name_secrets,
-    program_of,
+    list_secret_variables,
+    program_container,
 )
-from linkwork.runners.kubernetes.recipes import escaped, passed_names
-from linkwork.runners.kubernetes.yaml_stream import edited, is_text, value_at
+from linkwork.runners.kubernetes.recipes import escaped, pass_env_patterns
+from linkwork.runners.kubernetes.yaml_stream import edit_stream, is_text, value_at
 
 if TYPE_CHECKING:
-    from linkwork.runners.kubernetes.registry import Startup
+    from linkwork.runners.kubernetes.registry import ImageCommand
 
 LABEL = "linkwork/inject"
-_POD_AT = {
+_PATH_TO_POD = {
     ("v1", "Pod"): (),
     ("batch/v1", "Job"): ("spec", "template"),
     ("batch/v1", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
 }
 
-ReadStartup = Callable[[str, str | None], "Startup"]  # from an image and an architecture
+ReadCommand = Callable[[str, str | None], "ImageCommand"]  # from an image and an architecture
 
 
 class Injector:
-    def __init__(self, image: str, rules: NamespaceRules, read_startup: ReadStartup) -> None:
-        """`image` is Linkwork's own."""
-        self._image, self._rules, self._read_startup = image, rules, read_startup
+    def __init__(self, image: str, rules: NamespaceRules, read_command: ReadCommand) -> None:
+        """`image` is for the init container and the sidecar."""
+        self._image, self._rules, self._read_command = image, rules, read_command
 
     def stream(self, content: bytes) -> str:
-        return edited(content, self._resource, holding="linkwork")
+        return edit_stream(content, self._edit_resource, holding="linkwork")
 
-    def _resource(self, resource: Any) -> Any:
+    def _edit_resource(self, resource: Any) -> Any:
         kind, items = value_at(resource, "kind"), value_at(resource, "items")
         if isinstance(kind, str) and kind.endswith("List") and isinstance(items, list):
-            made = [self._resource(item) for item in items]
+            made = [self._edit_resource(item) for item in items]
             is_same = all(old is new for old, new in zip(items, made, strict=True))
             return resource if is_same else resource | {"items": made}
 
-        path = _POD_AT.get((str(value_at(resource, "apiVersion")), str(kind)))
+        path = _PATH_TO_POD.get((str(value_at(resource, "apiVersion")), str(kind)))
         label = value_at(resource, "metadata", "labels", LABEL)
         name = value_at(resource, "metadata", "name") or value_at(
             resource, "metadata", "generateName"
@@ -79,7 +79,7 @@ class Injector:
             return resource
 
         try:
-            pod = self._step(value_at(resource, *path), subject)
+            pod = self._make_step(value_at(resource, *path), subject)
         except BadField as error:
             field = ".".join((*path, error.field))
             raise error.kind(f"{subject}, {field}: {error.cause}", error.remedy) from None
@@ -89,32 +89,34 @@ class Injector:
                 "Find it with kubectl apply --dry-run=server.",
             ) from None
         # As the Component does, so that a second pass of either selects nothing.
-        return _with(_with(resource, path, pod), ("metadata", "labels", LABEL), "done")
+        return _replaced_at(
+            _replaced_at(resource, path, pod), ("metadata", "labels", LABEL), "done"
+        )
 
-    def _step(self, original: Resource, subject: str) -> Resource:
+    def _make_step(self, original: Resource, subject: str) -> Resource:
         pod = copy.deepcopy(original)
         check_types(pod)
         check_spelling(pod)
-        for key, nearest in misspelt(pod):
+        for key, nearest in unknown_annotations(pod):
             _warn(f"{subject}: the annotation {quoted(key)} is ignored. Did you mean {nearest}?")
         check_step(pod)  # before the registry is asked
         check_values(pod)
-        program = program_of(pod)
+        program = program_container(pod)
         if not program.get("command"):
-            self._spell_out_command(pod, program)
+            self._take_command_from_image(pod, program)
         step = inject(pod, self._image, self._rules)
-        name_secrets(step)
+        list_secret_variables(step)
         _warn_of_other_containers(pod, program, subject)
         _warn_of_lost_variables(pod, program, subject)
         return step
 
-    def _spell_out_command(self, pod: Resource, program: Resource) -> None:
+    def _take_command_from_image(self, pod: Resource, program: Resource) -> None:
         field, image = f"spec.containers[{program['name']}].image", program.get("image")
         if not image or not isinstance(image, str):
             raise BadField(field, "there is none.", "Name the program's image.")
         architecture = value_at(pod, "spec", "nodeSelector", "kubernetes.io/arch")
         try:
-            startup = self._read_startup(image, architecture)
+            found = self._read_command(image, architecture)
         except (BadConfig, Unavailable) as error:
             raise BadField(
                 field,
@@ -123,13 +125,13 @@ class Injector:
                 type(error),
             ) from None
         # As in Kubernetes, `args` replace CMD. Only they may refer to a $(NAME).
-        arguments = program.get("args") or [escaped(word) for word in startup.cmd]
-        if not (startup.entrypoint or arguments):
+        arguments = program.get("args") or [escaped(word) for word in found.cmd]
+        if not (found.entrypoint or arguments):
             raise BadField(
                 field, f"{quoted(image)} has no ENTRYPOINT or CMD.", "Give the container a command."
             )
-        program["image"] = startup.pinned
-        program["command"] = [WRAPPER, *map(escaped, startup.entrypoint)]
+        program["image"] = found.pinned
+        program["command"] = [WRAPPER, *map(escaped, found.entrypoint)]
         if arguments:
             program["args"] = arguments
 
@@ -150,10 +152,10 @@ def _warn_of_other_containers(pod: Resource, program: Resource, subject: str) ->
 
 
 def _warn_of_lost_variables(pod: Resource, program: Resource, subject: str) -> None:
-    passed = passed_names(pod)
+    passed = pass_env_patterns(pod)
     variables = program.get("env") or ()
     words = [*program["command"], *(program.get("args") or ())]
-    # Kubernetes itself puts a variable into these, so it has a use without reaching the program.
+    # A variable that Kubernetes expands as $(NAME) is in use, even if the program never gets it.
     expanded = "\0".join(map(str, [*words, *(each.get("value") for each in variables)]))
     lost = {
         name
@@ -172,6 +174,6 @@ def _warn(message: str) -> None:
     logger().warning(message)
 
 
-def _with(holder: Any, path: tuple[str, ...], value: Any) -> Any:
-    """A copy, since a YAML anchor may share any of these mappings with another place."""
-    return holder | {path[0]: _with(holder.get(path[0]), path[1:], value)} if path else value
+def _replaced_at(holder: Any, path: tuple[str, ...], value: Any) -> Any:
+    """A copy with `value` at `path`. The original may be shared through a YAML anchor."""
+    return holder | {path[0]: _replaced_at(holder.get(path[0]), path[1:], value)} if path else value

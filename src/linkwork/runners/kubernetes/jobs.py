@@ -1,4 +1,4 @@
-"""A run as a Job, and a Job as the status of a run."""
+"""Builds the Job for a run, and reads a run's status back from its Job."""
 
 import copy
 import hashlib
@@ -11,7 +11,8 @@ from linkwork.core.names import Key
 from linkwork.core.text import iso_time
 from linkwork.model.definition import Resource
 from linkwork.pipeline.runner import Run, RunStatus
-from linkwork.runners.kubernetes.inject import name_secrets
+from linkwork.runners.kubernetes.component import PREPARE
+from linkwork.runners.kubernetes.inject import list_secret_variables
 from linkwork.step.settings import run_setting
 
 SELECTOR = "linkwork/run"
@@ -21,7 +22,7 @@ _LABEL_VALUE = re.compile(r"[0-9a-zA-Z]([0-9a-zA-Z_.-]{0,61}[0-9a-zA-Z])?")
 
 
 def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
-    """Its name follows from the run's id, so Kubernetes allows only one of them."""
+    """The Job's name holds the run's id, so Kubernetes refuses a second Job for the same run."""
     job, work = copy.deepcopy(template), run.definition.work
     spec, metadata = job["spec"], job.get("metadata", {})
     labels = {"linkwork/target": _label(run.target), "linkwork/work": _label(work)}
@@ -29,9 +30,9 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
     pod["metadata"]["labels"] = (pod["metadata"].get("labels") or {}) | labels
     # The downward API hands an annotation over as it is: no shell, and no $(VAR) expansion.
     pod["metadata"]["annotations"]["linkwork/target"] = run.target
-    name_secrets(pod)
+    list_secret_variables(pod)
     for container in pod["spec"].get("initContainers", ()):
-        if container["name"] == "lw-prepare":
+        if container["name"] == PREPARE:
             container.setdefault("env", []).append(
                 {"name": "LW_RUN", "value": run_setting(run.tag)}
             )
@@ -41,7 +42,7 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
         spec.setdefault("parallelism", shards)
     kept = spec.get("ttlSecondsAfterFinished", _KEPT_SECONDS)
     spec["ttlSecondsAfterFinished"] = max(kept, _LEAST_KEPT_SECONDS)
-    notes = {
+    annotations = {
         "linkwork/target": run.target,
         "linkwork/work": work,
         "linkwork/replaces": iso_time(run.replaces_since) if run.replaces_since else "",
@@ -50,18 +51,19 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
     metadata = {
         "name": f"lw-{work.lower().replace('_', '-')[:24]}-{run.id}",
         "labels": metadata.get("labels", {}) | labels | {SELECTOR: run.key},
-        "annotations": metadata.get("annotations", {}) | notes,
+        "annotations": metadata.get("annotations", {}) | annotations,
     }
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 
 def _label(name: str) -> str:
+    """The name itself if a label may hold it, and otherwise its hash."""
     return name if _LABEL_VALUE.fullmatch(name) else hashlib.sha256(name.encode()).hexdigest()[:40]
 
 
-def failure_of(job: Resource) -> str | None:
+def failure_message(job: Resource) -> str | None:
     """Kubernetes' own words for why the Job failed."""
-    failed = _conditions(job).get("Failed")
+    failed = _true_conditions(job).get("Failed")
     return f"{failed.get('reason')}: {failed.get('message')}." if failed else None
 
 
@@ -69,14 +71,14 @@ def status_of(job: Resource) -> RunStatus | None:
     """None for a Job that has our label, but that we did not make."""
     metadata = job["metadata"]
     try:
-        notes = metadata["annotations"]
-        replaces, goal = notes["linkwork/replaces"], notes["linkwork/goal"]
+        annotations = metadata["annotations"]
+        replaces, goal = annotations["linkwork/replaces"], annotations["linkwork/goal"]
         return RunStatus(
             uid=metadata["uid"],
             id=metadata["name"].rpartition("-")[2],
             key=metadata["labels"][SELECTOR],
-            target=notes["linkwork/target"],
-            work=notes["linkwork/work"],
+            target=annotations["linkwork/target"],
+            work=annotations["linkwork/work"],
             state=_state_of(job),
             shards=job["spec"].get("completions") or 1,
             job=metadata["name"],
@@ -88,14 +90,14 @@ def status_of(job: Resource) -> RunStatus | None:
 
 
 def _state_of(job: Resource) -> Literal["queued", "running", "complete", "failed"]:
-    holds = _conditions(job)
-    if "Failed" in holds:
+    conditions = _true_conditions(job)
+    if "Failed" in conditions:
         return "failed"
-    if "Complete" in holds:
+    if "Complete" in conditions:
         return "complete"
     return "running" if job.get("status", {}).get("ready") else "queued"
 
 
-def _conditions(job: Resource) -> dict[str, Resource]:
+def _true_conditions(job: Resource) -> dict[str, Resource]:
     listed = job.get("status", {}).get("conditions") or ()
     return {each["type"]: each for each in listed if each["status"] == "True"}

@@ -21,7 +21,7 @@ from lightkube.core.exceptions import ConfigError
 from linkwork.core.errors import BadConfig
 from linkwork.core.text import quoted
 
-_TOLD_OF_THE_CLUSTER = (
+_CLUSTER_KEYS_FOR_PLUGINS = (
     "server",
     "tls-server-name",
     "insecure-skip-tls-verify",
@@ -32,8 +32,10 @@ _TOLD_OF_THE_CLUSTER = (
 
 @dataclass(frozen=True, repr=False)
 class Context:
+    """The cluster and the user that the kubeconfig's current-context names."""
+
     config: SingleConfig
-    # As they are written, since lightkube drops the keys that it does not know.
+    # The raw entries, since lightkube drops keys that it does not know, such as proxy-url.
     cluster: dict[str, Any]
     user: dict[str, Any]
 
@@ -64,6 +66,8 @@ def _entry(raw: dict[str, Any], kind: str, name: str | None) -> dict[str, Any]:
 
 @dataclass(frozen=True, repr=False)
 class Credential:
+    """What an exec plugin prints."""
+
     token: str | None
     certificate: str | None  # with its key, in PEM
     expires: datetime | None
@@ -89,12 +93,12 @@ def run_plugin(context: Context) -> Credential:
             env=os.environ | env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
             stdin=None if is_interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            # A person may be asked to sign in there. A log is no place for what it says.
+            # On a terminal the plugin may ask the user to sign in. Keep that out of logs.
             stderr=None if sys.stderr.isatty() else subprocess.DEVNULL,
         )
     except OSError as error:
-        cure = plugin.get("installHint") or "Install it, or check KUBECONFIG."
-        raise BadConfig(f"{name} cannot be run: {error.strerror}.", cure) from None
+        remedy = plugin.get("installHint") or "Install it, or check KUBECONFIG."
+        raise BadConfig(f"{name} cannot be run: {error.strerror}.", remedy) from None
     if done.returncode:
         raise BadConfig(
             f"{name} exited with {done.returncode}.", "Sign in, and try it with kubectl."
@@ -120,7 +124,9 @@ def _credential(status: dict[str, str]) -> Credential:
 
 
 def _cluster_info(context: Context) -> dict[str, Any]:
-    info = {key: context.cluster[key] for key in _TOLD_OF_THE_CLUSTER if key in context.cluster}
+    info = {
+        key: context.cluster[key] for key in _CLUSTER_KEYS_FOR_PLUGINS if key in context.cluster
+    }
     if file := context.cluster.get("certificate-authority"):
         authority = Path(context.config.abs_file(file)).read_bytes()
         info["certificate-authority-data"] = base64.b64encode(authority).decode()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from linkwork.core.text import printable, with_output
 from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.component import MAIN
-from linkwork.runners.kubernetes.inject import program_of
+from linkwork.runners.kubernetes.inject import program_container
 
 JOB_UID = "batch.kubernetes.io/controller-uid"
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
@@ -13,11 +13,11 @@ _ORDINARY_FAILURES = ("BackoffLimitExceeded", "PodFailurePolicy", "FailedIndexes
 _LOG_LINE_OF_THE_WRAPPER = '{"exit_code"'
 
 
-def what_blocks(pod: Resource) -> str | None:
+def why_pod_waits(pod: Resource) -> str | None:
     for condition in pod.get("status", {}).get("conditions") or ():
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
             return printable(f"its pod cannot be scheduled: {condition.get('message')}")
-    for container in _containers(pod):
+    for container in _container_statuses(pod):
         waiting = container.get("state", {}).get("waiting", {})
         reason, message = waiting.get("reason"), waiting.get("message")
         if reason in ("ErrImagePull", "ImagePullBackOff"):
@@ -30,30 +30,35 @@ def what_blocks(pod: Resource) -> str | None:
 def explanation(failure: str, pods: Sequence[Resource]) -> str:
     """The termination messages of the last pod that failed, and the end of its program's output."""
     newest_first = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
-    pod = next((pod for pod in newest_first if _failures(pod)), None)
+    pod = next((pod for pod in newest_first if _failed_containers(pod)), None)
     if pod is None:
         return printable(failure)
-    ends, program = _failures(pod), program_of(pod)
+    ends, program = _failed_containers(pod), program_container(pod)
     main = ends.pop(program.get("name", MAIN), {})
-    said = [end["message"].strip() for end in ends.values() if end.get("message")]
+    messages = [end["message"].strip() for end in ends.values() if end.get("message")]
     if main.get("reason") == "OOMKilled":
         limit = program.get("resources", {}).get("limits", {}).get("memory")
-        said = [f"the program ran out of memory. Raise its limit{f' of {limit}' if limit else ''}."]
-    if not said or not failure.startswith(_ORDINARY_FAILURES):
-        said.insert(0, failure)
+        messages = [
+            f"the program ran out of memory. Raise its limit{f' of {limit}' if limit else ''}."
+        ]
+    if not messages or not failure.startswith(_ORDINARY_FAILURES):
+        messages.insert(0, failure)
     lines = main.get("message", "").split("\n")
-    # The sidecar's message already says what the wrapper's line does.
+    # Drop the wrapper's own log line: the sidecar's message already gives the exit code.
     output = [line.partition(_LOG_LINE_OF_THE_WRAPPER)[0] for line in lines]
     return with_output(
-        f"in pod {pod['metadata']['name']}, {' '.join(said)}", "\n".join(output).strip("\n")
+        f"in pod {pod['metadata']['name']}, {' '.join(messages)}", "\n".join(output).strip("\n")
     )
 
 
-def _containers(pod: Resource) -> list[Resource]:
+def _container_statuses(pod: Resource) -> list[Resource]:
     status = pod.get("status", {})
     return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
 
 
-def _failures(pod: Resource) -> dict[str, Resource]:
-    ends = {each["name"]: each.get("state", {}).get("terminated", {}) for each in _containers(pod)}
+def _failed_containers(pod: Resource) -> dict[str, Resource]:
+    ends = {
+        each["name"]: each.get("state", {}).get("terminated", {})
+        for each in _container_statuses(pod)
+    }
     return {name: end for name, end in ends.items() if end.get("exitCode")}

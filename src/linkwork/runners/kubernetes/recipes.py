@@ -1,7 +1,9 @@
-"""Reads what counts for a recipe from a pod template's actual main container and volumes.
+"""Reads the parts of a recipe (command, code, variables and image) from a pod template.
 
-A rendered template must give the recipe of its file, of which `pod` and the variables that Linkwork
-adds are no part. So rendering lists those in an annotation, and they are left out here.
+They come from the program's container and its volumes, so a patch to those makes the work run
+again. But a template from `lw render` must have the same recipe as its pipeline file, where the
+key `pod` and the variables that Linkwork adds, such as HOME, do not count. So `lw render` lists
+those in the annotation linkwork/not-in-recipe, and they are left out here.
 """
 
 import json
@@ -14,7 +16,7 @@ from linkwork.core.errors import BadConfig
 from linkwork.core.names import short_hash, wildcard
 from linkwork.core.settings.reader import Reader, parse_duration, parse_list
 from linkwork.model.definition import Program, Resource
-from linkwork.runners.kubernetes.inject import WRAPPER, annotations_of, program_of
+from linkwork.runners.kubernetes.inject import WRAPPER, annotations_of, program_container
 
 EXEMPTIONS_ANNOTATION = "linkwork/not-in-recipe"
 SECRET_NAME = "linkwork-secrets"
@@ -48,6 +50,8 @@ class RecipeParts:
 
 @dataclass(frozen=True)
 class _Exemptions:
+    """The content of linkwork/not-in-recipe."""
+
     env: dict[str, str] = field(default_factory=dict)  # with a hash, so that a patched value counts
     env_from: list[str] = field(default_factory=list)  # the names of ConfigMaps and Secrets
     volumes: list[str] = field(default_factory=list)
@@ -64,25 +68,27 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\$[$(]", lambda match: "$" if match[0] == "$$" else "\0$(", text)
 
 
-def exemptions_for(pod_template: Resource, counted_variables: Collection[str]) -> str:
-    """The annotation that leaves only the command, image, code and these variables to count."""
-    main = program_of(pod_template)
+def exemptions_annotation(pod_template: Resource, counted_variables: Collection[str]) -> str:
+    """A linkwork/not-in-recipe that exempts all but the command, image, code and these names."""
+    container = program_container(pod_template)
     exemptions = _Exemptions(
         env={
             variable["name"]: _value_hash(variable)
-            for variable in _variables(main)
+            for variable in _variables(container)
             if variable["name"] not in counted_variables
         },
-        env_from=[_source_name(source) for source in main.get("envFrom") or ()],
-        volumes=sorted({mount["name"] for mount in main.get("volumeMounts") or ()} - _OWN_VOLUMES),
-        working_dir=main.get("workingDir") or "",
+        env_from=[_source_name(source) for source in container.get("envFrom") or ()],
+        volumes=sorted(
+            {mount["name"] for mount in container.get("volumeMounts") or ()} - _OWN_VOLUMES
+        ),
+        working_dir=container.get("workingDir") or "",
     )
     return json.dumps({key: value for key, value in asdict(exemptions).items() if value})
 
 
 def recipe_parts_of(pod_template: Resource) -> RecipeParts:
-    main, annotations = program_of(pod_template), annotations_of(pod_template)
-    if not main:
+    container, annotations = program_container(pod_template), annotations_of(pod_template)
+    if not container:
         raise BadConfig(
             'linkwork/rerun, but no container named "main".',
             "Name the program's in the annotation linkwork/container.",
@@ -91,27 +97,27 @@ def recipe_parts_of(pod_template: Resource) -> RecipeParts:
         exempt = _Exemptions(**json.loads(annotations.get(EXEMPTIONS_ANNOTATION) or "{}"))
     except (ValueError, TypeError):
         raise BadConfig(f"a damaged {EXEMPTIONS_ANNOTATION}.", "Render it again.") from None
-    words = [*(main.get("command") or ()), *(main.get("args") or ())]
+    words = [*(container.get("command") or ()), *(container.get("args") or ())]
     return RecipeParts(
         command=[_unescaped(word) for word in (words[1:] if words[:1] == [WRAPPER] else words)],
-        code=_code(pod_template["spec"].get("volumes") or [], main, exempt),
-        env=_env(main, exempt) | _surroundings(main, annotations, exempt),
-        image=main.get("image"),
+        code=_code(pod_template["spec"].get("volumes") or [], container, exempt),
+        env=_env(container, exempt) | _other_environment(container, annotations, exempt),
+        image=container.get("image"),
     )
 
 
-def _variables(main: Resource) -> list[Resource]:
+def _variables(container: Resource) -> list[Resource]:
     """Without secrets, and without Linkwork's settings, which the wrapper never passes on."""
     return [
         variable
-        for variable in main.get("env") or ()
+        for variable in container.get("env") or ()
         if not variable["name"].startswith("LW_")
         and not _names_our_secret((variable.get("valueFrom") or {}).get("secretKeyRef"))
     ]
 
 
 def _names_our_secret(reference: Resource | None) -> bool:
-    return SECRET_NAME in (reference or {}).get("name", "")  # Kustomize may have added to it
+    return SECRET_NAME in (reference or {}).get("name", "")  # Kustomize may add a prefix
 
 
 def _value_hash(variable: Resource) -> str:
@@ -122,9 +128,9 @@ def _source_name(source: Resource) -> str:
     return str((source.get("configMapRef") or source.get("secretRef") or {}).get("name", ""))
 
 
-def _env(main: Resource, exempt: _Exemptions) -> dict[str, object]:
+def _env(container: Resource, exempt: _Exemptions) -> dict[str, object]:
     env: dict[str, object] = {}
-    for variable in _variables(main):
+    for variable in _variables(container):
         name = variable["name"]
         if exempt.env.get(name) != _value_hash(variable):
             source = _without_defaults(variable.get("valueFrom"))
@@ -133,33 +139,33 @@ def _env(main: Resource, exempt: _Exemptions) -> dict[str, object]:
     return env
 
 
-def _surroundings(
-    main: Resource, annotations: dict[str, str], exempt: _Exemptions
+def _other_environment(
+    container: Resource, annotations: dict[str, str], exempt: _Exemptions
 ) -> dict[str, object]:
-    """What else shapes the environment, under keys with `=`, which no variable's name holds."""
+    """envFrom, workingDir and pass-env. Their keys start with `=`, as no variable's name can."""
     found: dict[str, object] = {}
-    sources = list(main.get("envFrom") or ())
+    sources = list(container.get("envFrom") or ())
     for name in exempt.env_from:
-        # Kustomize may have added to the name, so the closest one is taken for it.
+        # Kustomize may rename "site" to "team-site-v2". Take the shortest name that contains it.
         if renamed := [source for source in sources if name in _source_name(source)]:
             sources.remove(min(renamed, key=lambda source: len(_source_name(source))))
     if sources := [each for each in sources if not _names_our_secret(each.get("secretRef"))]:
         found["=envFrom"] = _without_defaults(sources)
-    if (directory := main.get("workingDir") or "") != exempt.working_dir:
+    if (directory := container.get("workingDir") or "") != exempt.working_dir:
         found["=workingDir"] = directory
     if (passed := annotations.get("linkwork/pass-env", "").strip()) != "*":
         found["=pass-env"] = passed
     return found
 
 
-def _code(volumes: list[Resource], main: Resource, exempt: _Exemptions) -> object:
+def _code(volumes: list[Resource], container: Resource, exempt: _Exemptions) -> object:
     sources = {volume["name"]: _volume_source(volume) for volume in volumes}
     archive = sources.get(CODE_VOLUME)
     digest = _CODE_DIGEST.match((archive or {}).get("configMap", {}).get("name", ""))
     code = digest[1] if digest else archive
     mounted = {
         mount["mountPath"]: [_without_defaults(mount | {"name": None}), sources.get(mount["name"])]
-        for mount in main.get("volumeMounts") or ()
+        for mount in container.get("volumeMounts") or ()
         if mount["name"] not in _OWN_VOLUMES and mount["name"] not in exempt.volumes
     }
     return [code, mounted] if mounted else code
@@ -183,26 +189,26 @@ def _without_defaults(value: Any) -> Any:
     return value
 
 
-def passed_names(pod_template: Resource) -> tuple[str, ...]:
+def pass_env_patterns(pod_template: Resource) -> tuple[str, ...]:
     """Patterns for the container's variables that reach its program."""
     return parse_list(annotations_of(pod_template).get("linkwork/pass-env") or "") or ("*",)
 
 
 def program_in(pod_template: Resource) -> Program:
-    """As much of a template's program as can be had outside the cluster."""
-    main, annotations = program_of(pod_template), annotations_of(pod_template)
-    plain = (each for each in _variables(main) if "valueFrom" not in each)
-    passed = [wildcard(name) for name in passed_names(pod_template)]
+    """A template's program, for `lw debug`. It lacks the variables that only a cluster can fill."""
+    container, annotations = program_container(pod_template), annotations_of(pod_template)
+    plain = (each for each in _variables(container) if "valueFrom" not in each)
+    passed = [wildcard(name) for name in pass_env_patterns(pod_template)]
     with Reader({"LW_CHECKPOINT": annotations.get("linkwork/checkpoint", "")}) as read:
         interval = read.optional("LW_CHECKPOINT", parse_duration)
     return Program(
         command=tuple(recipe_parts_of(pod_template).command),
-        image=main.get("image"),
+        image=container.get("image"),
         env={
             each["name"]: _unescaped(each.get("value") or "")
             for each in plain
             if any(pattern.match(each["name"]) for pattern in passed)
-            if (each["name"], each.get("value")) != ("TMPDIR", TMPDIR)  # which only a pod has
+            if (each["name"], each.get("value")) != ("TMPDIR", TMPDIR)  # only a pod has /lw/tmp
         },
         checkpoint=interval,
     )

@@ -1,4 +1,4 @@
-"""Reads what an image runs from its registry.
+"""Reads an image's ENTRYPOINT and CMD from its registry, for a container without a command.
 
 Docker's own library finds the user's credentials, and oras answers the registry's challenge.
 """
@@ -34,20 +34,21 @@ _MANIFEST_TYPES = (
 )
 _USUAL_ARCHITECTURES = ("amd64", "arm64")
 _TIMEOUT = 30
-_USER_OF_A_TOKEN = "00000000-0000-0000-0000-000000000000"  # Azure's; its logins leave no password
+# Azure stores a token and no password, and expects it with this user name.
+_USER_OF_A_TOKEN = "00000000-0000-0000-0000-000000000000"
 
 logging.getLogger("oras.logger").disabled = True  # it would write between our JSON lines
 
 
 @dataclass(frozen=True)
-class Startup:
+class ImageCommand:
     pinned: str  # the image's name, with the digest that was read
     entrypoint: tuple[str, ...]
     cmd: tuple[str, ...]
 
 
-def startup_of(image: str, architecture: str | None) -> Startup:
-    """An error's message says why not, and how to mend that."""
+def read_image_command(image: str, architecture: str | None) -> ImageCommand:
+    """The caller names the image in front of a failure's cause, so the causes say "it"."""
     if not (name := _REFERENCE.fullmatch(image)):
         raise BadConfig("that is not the name of an image.", "Correct it.")
     host, path = name["host"], name["path"]
@@ -57,7 +58,10 @@ def startup_of(image: str, architecture: str | None) -> Startup:
         with _Session() as session:
             repository = _Repository(session, host, path)
             top, digest = repository.read("manifests", name["digest"] or name["tag"] or "latest")
-            found = {_words(repository, each) for each in _images(repository, top, architecture)}
+            found = {
+                _entrypoint_and_cmd(repository, each)
+                for each in _platform_manifests(repository, top, architecture)
+            }
     except requests.exceptions.SSLError:
         raise BadConfig(
             f"{host} has no certificate that is trusted.", "Name its CA in SSL_CERT_FILE."
@@ -74,17 +78,17 @@ def startup_of(image: str, architecture: str | None) -> Startup:
             "Choose one with the nodeSelector kubernetes.io/arch.",
         )
     # The digest of an index, so that each node still gets its own architecture.
-    return Startup(f"{image.partition('@')[0]}@{digest}", *found.pop())
+    return ImageCommand(f"{image.partition('@')[0]}@{digest}", *found.pop())
 
 
-def _images(repository: "_Repository", top: Any, architecture: str | None) -> list[Any]:
-    """The manifests among which a node would choose."""
+def _platform_manifests(repository: "_Repository", top: Any, architecture: str | None) -> list[Any]:
+    """The image's manifest for each architecture on which the pod may run."""
     if "manifests" not in top:
         return [top]
     offered = [
         (each["platform"]["architecture"], each["digest"])
         for each in top["manifests"]
-        if each.get("platform", {}).get("os") == "linux"  # which an attestation is not
+        if each.get("platform", {}).get("os") == "linux"  # this skips attestations
     ]
     # Each one that is read may count against the registry's limit on pulls.
     wanted = (architecture,) if architecture else _USUAL_ARCHITECTURES
@@ -94,7 +98,9 @@ def _images(repository: "_Repository", top: Any, architecture: str | None) -> li
     return [repository.read("manifests", digest)[0] for _, digest in chosen]
 
 
-def _words(repository: "_Repository", manifest: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _entrypoint_and_cmd(
+    repository: "_Repository", manifest: Any
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     config = repository.read("blobs", manifest["config"]["digest"])[0].get("config") or {}
     entrypoint, cmd = config.get("Entrypoint") or [], config.get("Cmd") or []
     if not all(isinstance(word, str) for word in entrypoint + cmd):
@@ -121,7 +127,7 @@ class _Repository:
     def read(self, kind: str, reference: str) -> tuple[Any, str]:
         """A manifest or a blob, and its digest."""
         reply = self._get(f"{kind}/{reference}")
-        if reply.status_code == 401 and self._answer(reply):
+        if reply.status_code == 401 and self._authenticate(reply):
             reply = self._get(f"{kind}/{reference}")
         answer = f"{self._host} answered {reply.status_code}"
         if reply.status_code in (401, 403):
@@ -149,13 +155,13 @@ class _Repository:
         logger().debug(f"the registry answered {reply.status_code} to GET {url}")
         return reply
 
-    def _answer(self, challenge: requests.Response) -> bool:
-        """Whether there is now something to authorise the request with."""
+    def _authenticate(self, challenge: requests.Response) -> bool:
+        """Answers a 401. True if that gave a new Authorization header to try."""
         is_basic = challenge.headers.get("WWW-Authenticate", "").lower().startswith("basic")
         backend = oras.auth.get_auth_backend(
             "basic" if is_basic else "token", self._session, tls_verify=self._session.verify
         )
-        if login := _login(self._host):
+        if login := _docker_login(self._host):
             backend.set_basic_auth(*login)
         elif is_basic:
             return False
@@ -163,7 +169,7 @@ class _Repository:
         return bool(has_changed)
 
 
-def _login(host: str) -> tuple[str, str] | None:
+def _docker_login(host: str) -> tuple[str, str] | None:
     try:
         found = docker.auth.load_config().resolve_authconfig(None if host == _HUB else host)
     except (docker.errors.DockerException, RuntimeError, ValueError) as error:

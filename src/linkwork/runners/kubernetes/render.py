@@ -26,7 +26,7 @@ from linkwork.runners.kubernetes.inject import (
     annotations_of,
     container_of,
     inject,
-    name_secrets,
+    list_secret_variables,
     put_prepare_last,
 )
 from linkwork.runners.kubernetes.recipes import (
@@ -35,7 +35,7 @@ from linkwork.runners.kubernetes.recipes import (
     SECRET_NAME,
     TMPDIR,
     escaped,
-    exemptions_for,
+    exemptions_annotation,
     recipe_parts_of,
 )
 from linkwork.step.wiring import settings_for
@@ -55,7 +55,7 @@ def render(pipeline: Pipeline, image: str, rules: NamespaceRules = NO_RULES) -> 
     cronjobs = []
     for definition in pipeline.definitions.values():
         name = None
-        if code := _program_of(definition).code:
+        if code := _static_program(definition).code:
             made = code_map(code, "lw-code")
             made["metadata"]["labels"] |= _RENDERED
             name = made["metadata"]["name"]
@@ -79,12 +79,12 @@ def template_of(
     definition: Definition, image: str, rules: NamespaceRules = NO_RULES, *, code_map: str | None
 ) -> Resource:
     """The `jobTemplate` of a file's work. `image` is Linkwork's; `code_map` holds its code."""
-    program = _program_of(definition)
+    program = _static_program(definition)
     assert code_map or not program.code
     _check_program(definition.work, program)
     try:
         bare = _pod_template(definition, code_map if program.code else None, rules)
-        pod_template = _with_pod(definition.work, program, inject(bare, image, rules))
+        pod_template = _merge_pod_key(definition.work, program, inject(bare, image, rules))
         _limit_cpu(container_of(pod_template, MAIN), rules)
     except (AttributeError, LookupError, TypeError):
         raise BadConfig(
@@ -92,19 +92,19 @@ def template_of(
             "type.",
             "Write it as the template of a Kubernetes Job.",
         ) from None
-    return {"spec": _retrying(program.retries, definition.wiring) | {"template": pod_template}}
+    return {"spec": _retry_fields(program.retries, definition.wiring) | {"template": pod_template}}
 
 
 def runs_as_root(pod: Resource) -> bool:
-    """Whether a work's `pod` gives its program user 0. The container's word beats the pod's."""
+    """Whether a work's `pod` gives its program user 0. The container's setting wins."""
     for holder in (container_of(pod, MAIN), pod.get("spec") or {}):
         if (user := (holder.get("securityContext") or {}).get("runAsUser")) is not None:
             return bool(user == 0)
     return False
 
 
-def _program_of(definition: Definition) -> Program:
-    """Without the variables that `lw prepare` resolves, which travel in an annotation."""
+def _static_program(definition: Definition) -> Program:
+    """The program without variables such as ${sample.quality}, which `lw prepare` fills in."""
     program, resolved_later = definition.body, definition.wiring.env
     assert isinstance(program, Program)
     return replace(program, env={k: v for k, v in program.env.items() if k not in resolved_later})
@@ -140,7 +140,7 @@ def _cronjob(work: str, job_template: Resource) -> Resource:
     }
 
 
-def _retrying(retries: int, wiring: Wiring) -> Resource:
+def _retry_fields(retries: int, wiring: Wiring) -> Resource:
     policy = copy.deepcopy(FAILURE_POLICY)
     if not (wiring.shards or wiring.has_counted_shards):
         return {"backoffLimit": retries, "podFailurePolicy": policy}
@@ -159,8 +159,8 @@ def _retrying(retries: int, wiring: Wiring) -> Resource:
 
 
 def _pod_template(definition: Definition, code_map: str | None, rules: NamespaceRules) -> Resource:
-    """Before injection, and before `pod` is merged in."""
-    program = _program_of(definition)
+    """The work's pod template before `inject`, and before its key `pod` is merged in."""
+    program = _static_program(definition)
     is_root = runs_as_root(program.pod)
     prepare: Resource = {
         "name": PREPARE,
@@ -176,7 +176,7 @@ def _pod_template(definition: Definition, code_map: str | None, rules: Namespace
         "enableServiceLinks": False,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "initContainers": [prepare],
-        "containers": [_main(program, is_root), publish],
+        "containers": [_main_container(program, is_root), publish],
         "volumes": [
             {"name": "lw-work", "emptyDir": {}},
             {"name": "lw-tmp", "emptyDir": {}},
@@ -199,7 +199,7 @@ def _pod_template(definition: Definition, code_map: str | None, rules: Namespace
 def _annotations(definition: Definition) -> dict[str, str]:
     settings = {"LW_WORK_NAME": definition.work, "LW_WORK_VERSION": definition.version}
     settings |= settings_for(definition.wiring) | {"LW_PASS_ENV": "*", "LW_KEEP_LOGS": "true"}
-    program = _program_of(definition)
+    program = _static_program(definition)
     for name, seconds in (("LW_TIMEOUT", program.timeout), ("LW_CHECKPOINT", program.checkpoint)):
         if seconds:
             settings[name] = f"{Decimal(str(seconds)).normalize():f}"  # never an exponent
@@ -207,7 +207,7 @@ def _annotations(definition: Definition) -> dict[str, str]:
     return annotations | {"linkwork/rerun": "changes"}
 
 
-def _main(program: Program, is_root: bool) -> Resource:
+def _main_container(program: Program, is_root: bool) -> Resource:
     identity = {} if is_root else {"USER": "linkwork", "HOME": "/lw/home"}
     plain = {**identity, **program.thread_variables, "TMPDIR": TMPDIR, **program.env}
     env: dict[str, Resource] = {name: {"value": escaped(value)} for name, value in plain.items()}
@@ -241,26 +241,27 @@ def _mounts(*directories: str, **options: bool) -> list[Resource]:
 
 
 def _limit_cpu(main: Resource, rules: NamespaceRules) -> None:
-    """A quota that demands a limit demands it of every container."""
+    """Limits the program too, since a quota on limits.cpu demands a limit of every container."""
     if rules.millicores:
         resources = main.setdefault("resources", {})
         limit = resources.get("requests", {}).get("cpu") or cpu_quantity(rules.millicores)
         resources.setdefault("limits", {}).setdefault("cpu", limit)
 
 
-def _with_pod(work: str, program: Program, plain: Resource) -> Resource:
+def _merge_pod_key(work: str, program: Program, plain: Resource) -> Resource:
     """`pod` is no part of a recipe, so it may add to a work but not change what defines it."""
     merged = merge_pods(plain, program.pod)
     _refuse_changes(work, _step_parts(plain), _step_parts(merged))
     for each in (plain, merged):
-        annotations_of(each)[EXEMPTIONS_ANNOTATION] = exemptions_for(each, program.env)
+        annotations_of(each)[EXEMPTIONS_ANNOTATION] = exemptions_annotation(each, program.env)
     _refuse_changes(work, _recipe_parts(plain), _recipe_parts(merged))
     put_prepare_last(merged)
-    name_secrets(merged)
+    list_secret_variables(merged)
     return merged
 
 
 def _step_parts(pod_template: Resource) -> dict[str, object]:
+    """What makes the pod a step, keyed by the words that an error uses for each part."""
     parts: dict[str, object] = {
         f"the annotation {key}": value
         for key, value in annotations_of(pod_template).items()
@@ -277,12 +278,12 @@ def _step_parts(pod_template: Resource) -> dict[str, object]:
 
 
 def _recipe_parts(pod_template: Resource) -> dict[str, object]:
-    ingredients, main = recipe_parts_of(pod_template), container_of(pod_template, MAIN)
+    parts, main = recipe_parts_of(pod_template), container_of(pod_template, MAIN)
     return {
         "the command of main": (main.get("command"), main.get("args") or []),
-        "the image of main": ingredients.image,
-        f"the volume {CODE_VOLUME}": ingredients.code,
-        **{f"the variable {name} from env": value for name, value in ingredients.env.items()},
+        "the image of main": parts.image,
+        f"the volume {CODE_VOLUME}": parts.code,
+        **{f"the variable {name} from env": value for name, value in parts.env.items()},
     }
 
 

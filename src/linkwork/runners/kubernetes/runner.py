@@ -36,7 +36,7 @@ class KubernetesRunner:
     uses_images = True
 
     def __init__(self, api: Api, image: str, rules: NamespaceRules = NO_RULES) -> None:
-        """`image` is Linkwork's own, for the pods of a pipeline file."""
+        """`image` is for the init container and the sidecar in the pods of a pipeline file."""
         self._api, self._image, self._rules = api, image, rules
         self._code_maps = CodeMaps(api, self._is_active)
         self._started: deque[str] = deque(maxlen=10_000)  # the uids of our latest Jobs
@@ -56,7 +56,7 @@ class KubernetesRunner:
         with self._code_maps.provided(code):
             if status := self._create(job):
                 try:
-                    self._code_maps.hand_to(code, status)
+                    self._code_maps.add_owner(code, status)
                 except Failure:
                     self.discard(status)  # its pod might wait for the code for ever
                     raise
@@ -85,7 +85,7 @@ class KubernetesRunner:
         try:
             with self._jobs.lock:
                 created = self._api.create("jobs", job)
-                status = self._jobs.note(created) if created else None
+                status = self._jobs.record(created) if created else None
         except NoCapacity as refusal:
             if "count/jobs" not in str(refusal):
                 raise

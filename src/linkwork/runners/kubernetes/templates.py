@@ -22,7 +22,7 @@ TEMPLATE_SELECTOR = "linkwork/template=true"
 
 
 def pipeline_of(cronjobs: Iterable[Resource], namespace: str) -> Pipeline:
-    """Never fails: a broken template is among the problems."""
+    """A broken template goes into the pipeline's `problems`, so that other works can still run."""
     definitions: dict[str, Definition] = {}
     problems: dict[str, str] = {}
     for cronjob in cronjobs:
@@ -75,6 +75,6 @@ def _recipe(pod_template: Resource, version: str, wiring: Wiring) -> Recipe | No
         raise BadConfig(
             f"linkwork/rerun: {quoted(rerun)}.", 'Set it to "changes", or leave it out.'
         )
-    ingredients = recipe_parts_of(pod_template)
-    ingredients = replace(ingredients, env={**ingredients.env, **wiring.env})
-    return recipe_of(**vars(ingredients), version=version, wiring=wiring)
+    parts = recipe_parts_of(pod_template)
+    parts = replace(parts, env={**parts.env, **wiring.env})
+    return recipe_of(**vars(parts), version=version, wiring=wiring)

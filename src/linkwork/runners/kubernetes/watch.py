@@ -1,4 +1,4 @@
-"""Follows Linkwork's Jobs through one list and one watch, and asks why a Job does not get going."""
+"""Keeps the status of Linkwork's Jobs up to date, and finds out why a Job does not start."""
 
 import threading
 from collections.abc import Callable
@@ -10,30 +10,30 @@ from linkwork.core.text import printable
 from linkwork.model.definition import Resource
 from linkwork.pipeline.runner import ContactChange, Event, RunStatus
 from linkwork.runners.kubernetes.api import Api
-from linkwork.runners.kubernetes.jobs import SELECTOR, failure_of, status_of
-from linkwork.runners.kubernetes.pods import JOB_UID, what_blocks
+from linkwork.runners.kubernetes.jobs import SELECTOR, failure_message, status_of
+from linkwork.runners.kubernetes.pods import JOB_UID, why_pod_waits
 
 _SECONDS_BEFORE_WATCHING_AGAIN = 1
-_SECONDS_BETWEEN_LOOKS_AT_PODS = 3
+_SECONDS_BETWEEN_POLLS = 3
 _JOBS_IN_ONE_QUERY = 50
 
 
 class JobWatch:
-    def __init__(self, api: Api, tell: Callable[[Event], None]) -> None:
+    def __init__(self, api: Api, listener: Callable[[Event], None]) -> None:
         # Held while a Job is created, so that the reply cannot overwrite a later event.
         self.lock = threading.RLock()
-        self.failures: dict[str, str] = {}  # Kubernetes' words, by the Job's uid
+        self.failures: dict[str, str] = {}  # why each Job failed, by its uid
         self.known: dict[str, RunStatus] = {}
-        self._api, self._tell = api, tell
+        self._api, self._listener = api, listener
         self._closed = threading.Event()
         version = self._list_all()
         threading.Thread(target=self._follow, args=(version,), daemon=True).start()
-        threading.Thread(target=self._look_for_blocked_jobs, daemon=True).start()
+        threading.Thread(target=self._poll_for_blocked_jobs, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
-    def note(self, job: Resource, *, is_deleted: bool = False) -> RunStatus | None:
+    def record(self, job: Resource, *, is_deleted: bool = False) -> RunStatus | None:
         status = status_of(job)
         if status is None:
             return None
@@ -44,7 +44,7 @@ class JobWatch:
                 return None
             if known and status.is_active:
                 status = replace(status, blocked_by=known.blocked_by)
-            if failure := failure_of(job):
+            if failure := failure_message(job):
                 self.failures[status.uid] = failure
             self._update(status)
             if is_deleted:
@@ -54,26 +54,26 @@ class JobWatch:
     def _update(self, status: RunStatus) -> None:
         if self.known.get(status.uid) != status:
             self.known[status.uid] = status
-            self._tell(status)
+            self._listener(status)
 
     def _forget(self, status: RunStatus) -> None:
         self.failures.pop(status.uid, None)
         if self.known.pop(status.uid, None):
-            self._tell(replace(status, state="gone"))
+            self._listener(replace(status, state="gone"))
 
     def _follow(self, version: str | None) -> None:
         while not self._closed.is_set():
             try:
                 version = version or self._list_all()
-                self._tell(ContactChange(None))
+                self._listener(ContactChange(None))
                 for change, job in self._api.watch_jobs(SELECTOR, version):
                     if self._closed.is_set():
                         return
-                    self.note(job, is_deleted=change == "DELETED")
+                    self.record(job, is_deleted=change == "DELETED")
             except Transient:
                 pass  # the list that comes next is retried, and fails if this lasts
-            except Exception as error:  # a watch that stood still would be waited on for ever
-                self._tell(ContactChange(as_failure(error)))
+            except Exception as error:  # if this thread died, its listener would wait for ever
+                self._listener(ContactChange(as_failure(error)))
             version = None
             self._closed.wait(_SECONDS_BEFORE_WATCHING_AGAIN)
 
@@ -87,38 +87,41 @@ class JobWatch:
             for status in known_before.values():
                 self._forget(status)
             for job in jobs:
-                self.note(job)
+                self.record(job)
         return version
 
-    def _look_for_blocked_jobs(self) -> None:
-        """A Job's status says nothing of them, and the Role may list pods but not watch them."""
-        suspects: set[str] = set()
-        while not self._closed.wait(_SECONDS_BETWEEN_LOOKS_AT_PODS):
+    def _poll_for_blocked_jobs(self) -> None:
+        """Finds the Jobs whose pods cannot start, as when an image cannot be pulled.
+
+        A Job's own status does not show that. This polls, since the Role cannot watch pods.
+        """
+        waited_before: set[str] = set()
+        while not self._closed.wait(_SECONDS_BETWEEN_POLLS):
             with self.lock:
-                unsure = [
+                waiting = [
                     uid
                     for uid, run in self.known.items()
                     if run.is_active and (run.state == "queued" or run.shards > 1 or run.blocked_by)
                 ]
-            # Most Jobs get going between two looks, and then cost no request.
-            asked, suspects = [uid for uid in unsure if uid in suspects], set(unsure)
+            # Ask only about Jobs that were waiting at the last poll too. Most start sooner.
+            asked, waited_before = [uid for uid in waiting if uid in waited_before], set(waiting)
             for start in range(0, len(asked), _JOBS_IN_ONE_QUERY):
                 with suppress(Failure):  # the watch reports a cluster that has gone
-                    self._look_at(asked[start : start + _JOBS_IN_ONE_QUERY])
+                    self._check_pods(asked[start : start + _JOBS_IN_ONE_QUERY])
 
-    def _look_at(self, uids: list[str]) -> None:
+    def _check_pods(self, uids: list[str]) -> None:
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         pods, _ = self._api.list("pods", f"{JOB_UID} in ({','.join(uids)})", unfinished)
         for uid in uids:
             own = [pod for pod in pods if pod["metadata"]["labels"][JOB_UID] == uid]
-            blocked_by = next(filter(None, map(what_blocks, own)), None)
+            blocked_by = next(filter(None, map(why_pod_waits, own)), None)
             if not own:
-                blocked_by = self._refusal_of_pods(uid)
+                blocked_by = self._why_no_pod(uid)
             with self.lock:
                 if (known := self.known.get(uid)) and known.is_active:
                     self._update(replace(known, blocked_by=blocked_by))
 
-    def _refusal_of_pods(self, uid: str) -> str | None:
+    def _why_no_pod(self, uid: str) -> str | None:
         """A pod that a quota or a policy refuses leaves only an event."""
         with suppress(Failure):  # a Role need not allow this
             events, _ = self._api.list("events", "", f"involvedObject.uid={uid}")

@@ -50,14 +50,17 @@ def value_at(value: Any, *path: str) -> Any:
     return value
 
 
-def edited(content: bytes, edit: Edit, *, holding: str) -> str:
-    """YAML documents without the word `holding` are not even parsed."""
+def edit_stream(content: bytes, edit: Edit, *, holding: str) -> str:
+    """Applies `edit` to each document of YAML or JSON, and returns YAML.
+
+    A YAML document that does not contain the text `holding` is copied without being parsed.
+    """
     text = _decoded(content)
     if (values := _json_values(text)) is not None:
         return "".join(f"---\n{as_yaml([edit(value)])}" for value in values)
     parts, line = [], 1
     for part in _DOCUMENT_START.split(text):
-        parts.append(_edited_part(part, line, edit) if holding in part else part)
+        parts.append(_edit_document(part, line, edit) if holding in part else part)
         line += part.count("\n")
     return "".join(parts)
 
@@ -81,7 +84,7 @@ def _json_values(text: str) -> list[Any] | None:
     return values if values and not text else None
 
 
-def _edited_part(part: str, first_line: int, edit: Edit) -> str:
+def _edit_document(part: str, first_line: int, edit: Edit) -> str:
     try:
         before = list(yaml.load_all(part, _Loader))
     except yaml.YAMLError as error:
