@@ -158,7 +158,7 @@ static bool is_passed(const char *variable) {
     return is_named && (strncmp(variable, "LW_", 3) || matches("LW_CPUS", variable));
 }
 
-/* Those that `lw prepare` decided, as NAME=value, each ended by a NUL. The list ends with NULL. */
+/* From `lw prepare`: NAME=value to give, or NAME alone to withhold. The list ends with NULL. */
 static char **prepared_variables(size_t *count) {
     int descriptor = openat(control, "env", O_RDONLY | O_CLOEXEC);
     if (descriptor < 0 && errno != ENOENT) refuse("LW_CONTROL_DIR", "holds a file env that cannot be read");
@@ -175,8 +175,9 @@ static char **prepared_variables(size_t *count) {
 }
 
 static bool is_among(const char *variable, char **variables) {
+    size_t length = strcspn(variable, "=");
     for (; *variables; variables++)
-        if (!strncmp(variable, *variables, strcspn(variable, "=") + 1)) return true;
+        if (strcspn(*variables, "=") == length && !strncmp(variable, *variables, length)) return true;
     return false;
 }
 
@@ -188,14 +189,15 @@ static char **program_environment(void) {
     if (!passed) _exit(UNAVAILABLE);
     for (char **variable = environ; *variable; variable++)
         if (is_passed(*variable) && !is_among(*variable, prepared)) *next++ = *variable;
-    while (*prepared) *next++ = *prepared++;
+    for (char **variable = prepared; *variable; variable++)
+        if (strchr(*variable, '=')) *next++ = *variable;
     if (!setting("LW_TARGET_ID")) refuse("LW_TARGET_ID", "is not set");
     const char *target = getenv("LW_TARGET_ID");
     *next++ = format("LW_TARGET_ID=%.*s", (int)strcspn(target, "\r\n"), target);
     *next++ = format("LW_INDIR=%s", directory("LW_INDIR"));
     *next++ = format("LW_OUTDIR=%s", directory("LW_OUTDIR"));
     const char *shards = setting("LW_SHARDS"), *index = setting("JOB_COMPLETION_INDEX");
-    if (shards && index && atoi(shards) > 0) { /* `lw prepare` has checked both */
+    if (shards && index && atoi(shards) > 0 && !is_among("LW_SHARDS", prepared)) {
         *next++ = format("LW_SHARD_INDEX=%d", atoi(index));
         *next++ = format("LW_SHARDS=%d", atoi(shards));
     }

@@ -153,7 +153,13 @@ class Machine(RuleBasedStateMachine):
         self.network.in_flight.pop(pick % len(self.network.in_flight))()
 
     def sweep(self):
-        for entry in self.collector.survey("song"):
+        due = self.collector.survey("song")
+        if due.unlistings:
+            yield
+            self.collector.unlist("song", due.unlistings)
+            yield
+            due = self.collector.survey("song", foresees=False)
+        for entry in due.garbage:
             yield
             if entry.is_ticket and not entry.is_named:
                 self.collector.take_ticket(entry)

@@ -132,8 +132,9 @@ class Submitter:
             self.reads += 1
             yield fields
 
-    def now(self):
-        return self.world.ledger.now()
+    def __getattr__(self, name):
+        """In all else it is the world's ledger."""
+        return getattr(self.world.ledger, name)
 
     def check(self, definitions):
         assert all(definitions)

@@ -1,181 +1,274 @@
-"""Random pipelines of real programs, under random edits, beside a model of what they must give."""
+"""Random pipelines of real programs under random edits, beside a run from nothing.
 
+Each program copies all that it can see into its output `seen`. So a result that is wrongly kept
+differs from that of a run from nothing, and a program that ran in vain saw what a stored one had.
+"""
+
+import copy
 import fcntl
 import json
 import random
+import shutil
 import signal
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field
 
 import yaml
 
+from linkwork.ledger.listings import listed_attempts
+from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import Document
+from tests.support.processes import LW
 from tests.support.projects import Project
 from tests.support.sites import LocalSite
 
-TARGETS = ["t", "u"]
-# A result is one of three digits, so a rerun often gives the same bytes.
+TARGETS = ["s1", "s2"]
+TALLIES = ["ran", "reused", "failed", "killed", "collected", "accepted", "forced"]
+# `x` is one of three digits, so a rerun often gives the same bytes there.
 PROGRAM = """\
 # {comment}
-me="{name}@$LW_TARGET_ID/${{LW_SHARD_INDEX:-0}}"
-echo "$me" >> "$HERE/ran"
-case "$(cat "$HERE/trap")" in
-  "fail $me") exit 1;;
-  "kill $me")
-    until [ -s "$HERE/pid" ]; do sleep 0.01; done
-    kill -9 "$(cat "$HERE/pid")"; sleep 60;;
-esac
-sum=$(({salt} + SHIFT + ${{LW_SHARD_INDEX:-0}}))
+me="{name}@$LW_TARGET_ID"
+{{
+  echo {salt}
+  env | grep -Ev '^(LW_INDIR|LW_OUTDIR|PWD|OLDPWD|TMPDIR)=' | sort
+  cd "$LW_INDIR"
+  find . -mindepth 1 -printf '%p %y\\n' | sort
+  find . -type f | sort | xargs cat
+}} | sha256sum | cut -c1-16 > out/seen
+echo "$me {comment} $(cat out/seen)" >> "$HERE/ran"
+read -r kind victim < "$HERE/trap"
+if [ "$victim" = "$me" ] && mkdir "$HERE/sprung" 2>/dev/null; then
+  case $kind in
+    fail) exit 1;;
+    gc) LW_LOCAL="$HERE/store" {lw} gc --grace=0 --delete;;
+    kill)
+      until [ -s "$HERE/pid" ]; do sleep 0.01; done
+      kill -9 "$(cat "$HERE/pid")"; sleep 60;;
+  esac
+fi
+sum=$(({salt} + SHIFT + ${{V:-0}} + {index}))
 for digit in $(find in/ -name x -exec cat {{}} +); do sum=$((sum + digit)); done
 echo $((sum % 3)) > out/x
+echo first > out/p1
+[ $((sum % 2)) = 0 ] || echo $((sum % 3)) > out/p0
+echo "{{\\"half\\": $((sum % 3 / 2))}}" > "$LW_OUTDIR/metadata.json"
 """
 
 
 @dataclass
 class Work:
-    needs: tuple
-    shards: int | None
+    needs: dict
+    layout: dict = field(default_factory=dict)
     salt: int = 0
-    shift: int = 0
+    shift: str = "0"
     comment: int = 0
+    reads_its_index: bool = False
 
 
 class Trial:
     def __init__(self, directory, seed):
         self.luck, self.site = random.Random(seed), LocalSite(directory)
         self.project = Project(directory, self.site)
-        self.works, self.sources, self.made_from = {}, {}, {}
-        self.tally = dict.fromkeys(["ran", "spared", "failed", "killed"], 0)
-        for name in "abcde"[: self.luck.randint(3, 5)]:
-            self.works[name] = Work(self.some_needs(name), self.luck.choice([None, None, 2, 3]))
-        self.works["top"] = Work(tuple(self.works)[-2:], None)
+        self.works, self.sources, self.states = {}, {}, []
+        self.stored_sights = {}  # what each stored attempt's program was and saw
+        self.from_nothing = {}
+        self.tally = dict.fromkeys(TALLIES, 0)
+        for name in "abc"[: self.luck.randint(2, 3)]:
+            self.works[name] = Work(self.some_needs(name))
+            self.works[name].layout = self.some_layout(self.works[name])
+        self.works["top"] = Work(dict.fromkeys(list(self.works)[-2:], "*"))
+        self.gathered = "*"
         for target in TARGETS:
+            self.sources[target] = {"x": 0, "p1": 0, "unread": 0, "half": 0}
             self.put(target)
 
     def some_needs(self, name):
-        earlier = ["source", *(other for other in self.works if other < name)]
-        chosen = self.luck.sample(earlier, self.luck.randint(1, min(2, len(earlier))))
-        return tuple(sorted(need + self.luck.choice(["", "", "", "@t"]) for need in chosen))
+        luck, earlier = self.luck, ["source", *(other for other in self.works if other < name)]
+        chosen = luck.sample(earlier, luck.randint(1, min(2, len(earlier))))
+        # The first stays on its own target, so that the work has a source of its own.
+        homes = ["", luck.choice(["", "", "@s1"])]
+        return {
+            n + home: luck.choice(["x", "x", "p*", "*"])
+            for n, home in zip(chosen, homes, strict=False)
+        }
+
+    def some_layout(self, work):
+        luck, split = self.luck, {"split": next(iter(work.needs))}
+        matrix = {"matrix": {"V": luck.sample("0123", luck.randint(1, 3))}}
+        return luck.choice([{}, {"shards": 2}, matrix, matrix, split, split, split | {"shards": 2}])
 
     def put(self, target):
-        self.sources[target] = self.luck.randrange(3)
-        self.project.put(target, x=f"{self.sources[target]}\n")
+        files = {name: f"{digit}\n" for name, digit in self.sources[target].items()}
+        del files["half"]
+        self.project.put(target, metadata={"half": self.sources[target]["half"]}, **files)
 
     def edit(self):
         luck, (name, work) = self.luck, self.luck.choice([*self.works.items()])
         target = luck.choice(TARGETS)
-        match luck.choice(["salt", "comment", "shift", "needs", "shards", "put", "rm", "rm", "gc"]):
-            case "salt" | "comment" | "shift" as part:
-                setattr(work, part, luck.randrange(4))
+        kinds = ["salt", "shift", "index", "needs", "layout", "values", "values", "put", "put"]
+        match luck.choice([*kinds, "gather", "revert", "revert", "revert", "rm", "gc"]):
+            case "salt":
+                work.salt = luck.randrange(3)
+            case "shift":
+                is_split_by_it = work.layout.get("split") == "source" or "source@s1" in work.needs
+                work.shift = luck.choice(["0", "1", "0" if is_split_by_it else "${source.half}"])
+            case "index":
+                work.reads_its_index = not work.reads_its_index
             case "needs" if name != "top":
-                work.needs = self.some_needs(name)
-            case "shards":
-                work.shards = luck.choice([None, 2, 3])
+                work.needs, work.shift = self.some_needs(name), "0"
+                work.layout = self.some_layout(work)
+            case "layout":
+                work.layout = self.some_layout(work)
+            case "values":
+                work.layout = {"matrix": {"V": luck.sample("0123", luck.randint(2, 3))}}
             case "put":
+                self.sources[target][luck.choice(["x", "p1", "unread", "half"])] = luck.randrange(3)
                 self.put(target)
-            case "rm" if name in Document(target, self.site.document(target)).record_names:
+            case "gather":
+                self.gathered = luck.choice(["x", "*", []])
+            case "revert" if self.states:
+                self.works, self.sources, self.gathered = copy.deepcopy(luck.choice(self.states))
+                for each in TARGETS:
+                    self.put(each)
+            case "rm" if name in self.document(target).record_names:
                 self.project.lw("rm", target, name, "--yes").ok()
+                self.withdraw(f"{name}@{target}")
             case "gc":
-                self.project.lw("gc", "--grace=0", "--delete").ok()
+                self.project.lw("gc", "--grace=0", f"--keep={luck.randrange(3)}", "--delete").ok()
+
+    def withdraw(self, me):
+        sights = self.stored_sights.items()
+        self.stored_sights = {a: None if s and s.startswith(f"{me} ") else s for a, s in sights}
 
     def save(self):
         works = {}
-        for name, work in self.works.items():
-            self.project.save(f"{name}.sh", PROGRAM.format(name=name, **vars(work)))
-            works[name] = {
+        for name, work in (self.works | {"all": Work({})}).items():
+            index = "${LW_SHARD_INDEX:-0}" if work.reads_its_index else "0"
+            script = PROGRAM.format(name=name, index=index, lw=LW, **vars(work))
+            self.project.save(f"{name}.sh", script)
+            works[name] = work.layout | {
                 "run": ["sh", "-e", f"{name}.sh"],
                 "code": f"{name}.sh",
-                "env": {"SHIFT": str(work.shift), "HERE": str(self.project.here)},
-                "depends": dict.fromkeys(work.needs, "x"),
-                **({"shards": work.shards} if work.shards else {}),
+                "env": {"SHIFT": work.shift, "HERE": str(self.project.here)},
+                "depends": work.needs,
             }
+        works["all"]["gather"] = {"top@s*": self.gathered}
         self.project.save("linkwork.yaml", yaml.safe_dump({"works": works}))
 
-    def inputs(self, target, name):
-        needs = (need.partition("@") for need in self.works[name].needs)
-        return [(home or target, work) for work, _, home in needs]
+    def document(self, target, site=None):
+        return Document(target, (site or self.site).document(target))
 
-    def expected(self, target, name):
-        if name == "source":
-            return [self.sources[target]]
-        work = self.works[name]
-        read = sum(sum(self.expected(*key)) for key in self.inputs(target, name))
-        return [(work.salt + work.shift + index + read) % 3 for index in range(work.shards or 1)]
-
-    def ingredients(self, target, name):
-        return astuple(self.works[name]), [self.expected(*k) for k in self.inputs(target, name)]
-
-    def needed(self):
-        keys = [(target, "top") for target in TARGETS]
-        for key in keys:
-            keys += [each for each in self.inputs(*key) if each[1] != "source"]
-        return set(keys)
-
-    def stored(self, site=None):
-        documents = [Document(fields["id"], fields) for fields in (site or self.site).documents()]
+    def complete(self, site=None):
+        documents = [self.document(target, site) for target in (*TARGETS, "cohort")]
         works = {(d.target, name): d.work(name) for d in documents for name in d.record_names}
         return {key: work for key, work in works.items() if not work.incomplete_reason}
 
-    def submit(self, trap=""):
+    def listed(self):
+        return {
+            a for target in (*TARGETS, "cohort") for a in listed_attempts(self.document(target))
+        }
+
+    def note_what_is_stored(self):
+        for document in map(self.document, (*TARGETS, "cohort")):
+            for name, work in (self.works | {"all": Work({})}).items():
+                staged = (m for each in ShardSet.all_in(document, name) for m in each.members)
+                for result in (*document.readable_results(name), *staged):
+                    if result.attempt not in self.stored_sights:
+                        seen = self.site.get_object(result.stored.prefix + "files/seen").decode()
+                        code = f"{work.comment}{'i' * work.reads_its_index}"
+                        sight = f"{name}@{document.target} {code} {seen.strip()}"
+                        self.stored_sights[result.attempt] = sight
+
+    def submit(self, trap="", asked=("all", "cohort")):
         self.save()
-        (self.project.here / "trap").write_text(trap)
-        (self.project.here / "pid").write_text("")
-        before = self.stored()
-        submit = self.project.submit("top", *TARGETS, LW_KILL_AFTER="0.1")
-        (self.project.here / "pid").write_text(str(submit.popen.pid))
-        code = submit.wait()
-        assert code in (0, {"": 0, "fail": 1, "kill": -signal.SIGKILL}[trap[:4]]), submit.stderr
+        here = self.project.here
+        (here / "trap").write_text(f"{trap}\n")
+        (here / "pid").write_text("")
+        shutil.rmtree(here / "sprung", ignore_errors=True)
+        before, listed = self.complete(), self.listed()
+        submit = self.project.submit(*asked, LW_KILL_AFTER="0.1", LW_LOG_FORMAT="text")
+        (here / "pid").write_text(str(submit.popen.pid))
+        code, kind = submit.wait(), trap.partition(" ")[0]
+        assert code in (0, {"": 0, "fail": 1, "gc": 1, "kill": -signal.SIGKILL}[kind]), (
+            submit.stderr
+        )
         if code < 0:  # a worker that is publishing finishes that first
             with (self.site.directory / "store/steps.lock").open("w") as steps:
                 fcntl.lockf(steps, fcntl.LOCK_EX)
-        ran, after = self.project.ran(), self.stored()
 
-        assert len(ran) == len(set(ran))
-        assert before.keys() <= after.keys(), "a complete result was lost"
-        for program in ran:
-            name, _, target = program.partition("/")[0].partition("@")
-            if (target, name) in before:
-                assert self.made_from[target, name] != self.ingredients(target, name), program
-        for key, work in after.items():
-            if key not in before or before[key].identity != work.identity:
-                self.made_from[key] = self.ingredients(*key)
-        self.tally["ran"] += len(ran)
+        assert before.keys() <= self.complete().keys(), "a complete result was lost"
+        stored = {self.stored_sights.get(attempt) for attempt in listed & self.listed()}
+        for line in self.project.ran():
+            me, comment, seen = line.split()
+            work = self.works.get(me.partition("@")[0], Work({}))
+            sight = f"{me} {comment}{'i' * work.reads_its_index} {seen}"
+            assert sight not in stored, f"{me} ran in vain\n{submit.stderr}"
+            self.tally["ran"] += 1
+        self.note_what_is_stored()
+        self.tally["reused"] += submit.stderr.count("lw: reused")
         self.tally["failed"] += code == 1
         self.tally["killed"] += code < 0
-        if code == 0:
-            self.check_results(before, after)
+        self.tally["collected"] += kind == "gc" and (here / "sprung").exists()
+        if code == 0 and asked == ("all", "cohort"):
+            self.states.append(copy.deepcopy((self.works, self.sources, self.gathered)))
+            self.compare_with_a_run_from_nothing()
 
-    def check_results(self, before, after):
-        assert {(target, "top") for target in TARGETS} <= after.keys()
-        for key in self.needed() & after.keys():
-            prefixes = [result.stored.prefix for result in after[key].results]
-            digits = [int(self.site.get_object(prefix + "files/x")) for prefix in prefixes]
-            assert digits == self.expected(*key), key
-            is_same = lambda k: k in before and before[k].identity == after[k].identity  # noqa: E731
-            reads = [each for each in self.inputs(*key) if each in after]
-            self.tally["spared"] += is_same(key) and not all(map(is_same, reads))
+    def compare_with_a_run_from_nothing(self):
+        state = repr(self.states[-1])
+        if state not in self.from_nothing:
+            fresh = LocalSite(self.site.scratch())
+            for target, digits in self.sources.items():
+                files = {name: f"{digit}\n" for name, digit in digits.items() if name != "half"}
+                fresh.put(target, "source", files, {"half": digits["half"]})
+            (self.project.here / "trap").write_text("\n")
+            self.project.submit("all", "cohort", LW_LOCAL=fresh.settings["LW_LOCAL"]).ok()
+            self.project.ran()
+            self.from_nothing[state] = {k: work.digest for k, work in self.complete(fresh).items()}
+        ours, theirs = self.complete(), self.from_nothing[state]
+        assert ("cohort", "all") in ours
+        # What `lw rm` has taken is made again only when it is needed.
+        for key in theirs.keys() & ours.keys():
+            assert ours[key].digest == theirs[key], key
+        for target in (*TARGETS, "cohort"):
+            shown = json.loads(self.project.lw("status", target, "--json").ok().stdout)["works"]
+            assert not [name for name in shown if shown[name]["stale"] and (target, name) in theirs]
+
+    def accept_a_comment(self):
+        """Of the last work, which is current once the last submit has succeeded."""
+        self.submit()
+        if all(name in self.document(t).record_names for t in TARGETS for name in self.works):
+            self.works["top"].comment += 10
+            self.save()
+            self.project.lw("accept", "top", "--match", "s*").ok()
+            ran = self.tally["ran"]
+            self.submit()
+            assert self.tally["ran"] == ran
+            self.tally["accepted"] += 1
+
+    def force(self):
+        target, name = self.luck.choice(TARGETS), self.luck.choice([*self.works])
+        self.withdraw(f"{name}@{target}")
+        present = self.complete().get((target, name))
+        self.submit(asked=(name, target, "--force"))
+        kept = {result.attempt for result in present.results} if present else set()
+        assert not kept & {result.attempt for result in self.complete()[target, name].results}
+        self.tally["forced"] += 1
 
     def play(self, rounds):
+        self.submit()
         for _ in range(rounds):
-            for _ in range(self.luck.randint(1, 3)):
+            for _ in range(self.luck.randint(1, 2)):
                 self.edit()
-            target, name = self.luck.choice(sorted(self.needed()))
-            if (kind := self.luck.choice(["", "", "fail", "kill"])) != "":
-                self.works[name].comment += 4  # so that it does run
-                index = self.luck.randrange(self.works[name].shards or 1)
-                self.submit(f"{kind} {name}@{target}/{index}")
+            match kind := self.luck.choice(["", "", "", "fail", "kill", "gc", "accept", "force"]):
+                case "fail" | "kill" | "gc":
+                    name = self.luck.choice([*self.works])
+                    self.works[name].comment += 1  # so that it does run
+                    self.submit(f"{kind} {name}@{self.luck.choice(TARGETS)}")
+                case "accept":
+                    self.accept_a_comment()
+                case "force":
+                    self.force()
             if not kind or self.luck.random() < 0.7:
                 self.submit()
         self.submit()
-        self.compare_with_a_run_from_nothing()
+        self.project.lw("verify", "--read").ok()
         return self.tally
-
-    def compare_with_a_run_from_nothing(self):
-        for target in TARGETS:
-            shown = json.loads(self.project.lw("status", target, "--json").ok().stdout)["works"]
-            assert not [n for n in shown if shown[n]["stale"] and (target, n) in self.needed()]
-        fresh = LocalSite(self.site.scratch())
-        for target, digit in self.sources.items():
-            fresh.put(target, "source", {"x": f"{digit}\n"})
-        self.project.submit("top", *TARGETS, **fresh.settings).ok()
-        ours, theirs = self.stored(), self.stored(fresh)
-        assert all(ours[key].digest == theirs[key].digest for key in theirs.keys() & ours.keys())

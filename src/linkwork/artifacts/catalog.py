@@ -51,10 +51,11 @@ class Contents:
     prefix: str
     entries: Sequence[Entry]
     absent: Sequence[str] = ()  # what a plain record names and the bucket lacks
+    moved_to: str | None = None  # a directory to lie in, in place of its shard's own
 
     @property
     def mount(self) -> str:
-        return self.owner.mount
+        return self.moved_to or self.owner.mount
 
     @cached_property
     def by_path(self) -> dict[str, Entry]:

@@ -22,6 +22,7 @@ COMMANDS = {
     "prepare": "Check dependencies and download inputs (a pod's init container).",
     "publish": "Wait for the program, and publish if it succeeded (a pod's sidecar).",
     "submit": "Run what WORK still needs on each TARGET, and wait.",
+    "accept": "Let WORK's results stand for its present definition, without a run.",
     "cancel": "Delete TARGET's active Jobs, or WORK's. Whoever waits for them gives up on TARGET.",
     "render": "Print the pipeline file as templates, for kubectl or Kustomize.",
     "inject": 'Make a step of each Job, CronJob and Pod labelled linkwork/inject: "true".',

@@ -5,11 +5,11 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import click
 
-from linkwork.artifacts.catalog import Unmatched
 from linkwork.artifacts.temporary import temporary_directory
 from linkwork.cli.common import options
 from linkwork.cli.common.connect import settings
@@ -22,8 +22,7 @@ from linkwork.model.attempt import RunTag, Shard, StepSettings
 from linkwork.model.definition import Definition, Program
 from linkwork.operations.engine import RunnerChoice, load_file, open_api, read_engine_settings
 from linkwork.pipeline.graph import Pipeline
-from linkwork.resolve.dependencies import check_dependencies, lacking_items
-from linkwork.resolve.splits import count_shards
+from linkwork.resolve.spec import Resolver
 from linkwork.runners.kubernetes.recipes import program_in
 from linkwork.runners.local.docker import fetch_images
 from linkwork.runners.local.execution import Execution
@@ -114,35 +113,16 @@ def _step_of(
     *,
     in_image: bool,
 ) -> StepSettings:
-    step = StepSettings(
-        target,
-        definition.work,
-        definition.version,
-        definition.wiring,
-        run=RunTag("debug", definition.recipe, is_outside_image=not in_image),
-        is_from_file=isinstance(definition.body, Program),
-        checkpoint_interval=program.checkpoint,
-    )
-    count = _shard_count(step, stores)
+    ledger, run = Ledger(stores), RunTag("debug", definition.recipe, is_outside_image=not in_image)
+    step = replace(definition.step_on(target, run), checkpoint_interval=program.checkpoint)
+    count = step.wiring.shards
+    if step.wiring.has_counted_shards:
+        count = Resolver(step, cache(ledger.read), ledger).shard_count()
     if index is not None and index >= (count or 0):
         has = counted(count, "shard") if count else "no shards"
         raise NotFound(f"work {quoted(step.work)} has {has}.", "Check --shard.")
     if count and index is None:
-        ledger = Ledger(stores)
         failed = first_failed_shard(ledger.read(target), step.work, ledger.now())
         index = failed if failed and failed < count else 0
         logger().info(f"taking shard {index} of {count:,}. --shard names another.")
     return replace(step, shard=Shard(index or 0, count) if count else None)
-
-
-def _shard_count(step: StepSettings, stores: Stores) -> int | None:
-    if not step.wiring.has_counted_shards:
-        return step.wiring.shards
-    ledger = Ledger(stores)
-    met = check_dependencies(step, ledger.read(step.target), ledger)
-    split = next(need for need in met if need.work.name == step.wiring.split)
-    try:
-        return count_shards(split.work, split.dependency.items, stores)
-    except Unmatched as error:
-        name = split.work.name
-        raise lacking_items(error, step.work, name, is_from_file=step.is_from_file) from None

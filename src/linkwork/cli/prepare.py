@@ -12,6 +12,7 @@ from linkwork.core.log import logger
 from linkwork.core.settings.stores import read_store_settings
 from linkwork.core.text import quoted
 from linkwork.ledger.journal import Journal
+from linkwork.model.attempt import StepSettings
 from linkwork.step.checkpoints import share_checkpoint
 from linkwork.step.control import Control
 from linkwork.step.directories import Directories, check_apart, make_directory
@@ -72,8 +73,8 @@ def prepare() -> None:
         save_plan(plan, pod.state_dir)
         if plan.is_already_made:
             control.skip_program()
-        if plan.variables:
-            control.pass_variables(plan.variables)
+        if variables := _numbering(step) | dict(plan.variables):
+            control.pass_variables(variables)
         if plan.checkpoint:
             share_checkpoint(pod.outdir)
         if plan.keeps_logs:
@@ -87,3 +88,15 @@ def prepare() -> None:
         work=attempt.work,
         attempt=attempt.id,
     )
+
+
+def _numbering(step: StepSettings) -> dict[str, str | None]:
+    """A pod's own index need not be its shard's, so the program learns only what its spec says."""
+    if step.shard is None:
+        return {}
+    numbering: dict[str, str | None] = dict.fromkeys(["LW_SHARD_INDEX", "LW_SHARDS"])
+    if step.is_from_file:
+        numbering["JOB_COMPLETION_INDEX"] = None
+    elif step.run and step.run.indexes:
+        numbering["JOB_COMPLETION_INDEX"] = str(step.shard.index)
+    return numbering

@@ -6,7 +6,6 @@ import click
 
 from linkwork.cli.common import options
 from linkwork.cli.common.connect import open_stores
-from linkwork.cli.common.console import shown_progress
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.ledger.history import SHOWN_DIGITS, find_in_history
@@ -26,7 +25,7 @@ def restore(target: str, work: str, id: str) -> None:
     """
     stores = open_stores()
     entry = find_in_history(Ledger(stores).read_existing(target), work, id)
-    restore_result(entry, stores, shown_progress())
+    restore_result(entry, stores)
     logger().info(
         f"restored {entry.id[:SHOWN_DIGITS]} as work {quoted(work)} on target {quoted(target)}, "
         f"and pinned it. To let it be rerun, do `lw pin {quote(target)} {quote(work)} --off`."

@@ -181,6 +181,7 @@ def _work_row(status: WorkStatus, *, is_unchecked: bool) -> Sequence[str]:
         return status.name, "-", "-", "-", state
     if status.state == "current":
         state += " (recipe not checked)" if is_unchecked else ""
+        state += ", accepted" if work.is_accepted else ""
         state += ", pinned" if work.is_pinned else ""
         state += f", in {counted(work.shard_count, 'shard')}" if work.shard_count else ""
     if rerun := status.rerun:

@@ -1,7 +1,7 @@
 """Reads `_lw.logs` and `_lw.checkpoints`, and says how long each of their entries is of use."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -107,20 +107,20 @@ class LaterSuccesses:
         return starts
 
 
-def resumable(document: Document, key: str, now: datetime) -> list[AttemptEntry]:
-    """The checkpoints that an attempt with this key may start from, best first."""
+def resumable(document: Document, keys: Container[str], now: datetime) -> list[AttemptEntry]:
+    """The checkpoints that an attempt with one of these keys may start from, best first."""
     successes = LaterSuccesses(document, now)
     return [
         entry
         for entry in reversed(entries_in(document, "checkpoints"))
-        if entry.fields.get("key") == key and entry.save is not None
+        if str(entry.fields.get("key")) in keys and entry.save is not None
         if not successes.have_overtaken(entry.name, entry.started)
     ]
 
 
 def works_with_a_checkpoint(document: Document, now: datetime) -> list[str]:
     keys = {str(entry.fields.get("key")) for entry in entries_in(document, "checkpoints")}
-    return sorted({entry.work for key in keys for entry in resumable(document, key, now)})
+    return sorted({entry.work for entry in resumable(document, keys, now)})
 
 
 def unfinished_force(document: Document, work: str) -> datetime | None:

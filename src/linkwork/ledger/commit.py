@@ -1,12 +1,13 @@
 """Decides whether an attempt may commit, and builds the change that does it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
-from linkwork.core.names import record_name
-from linkwork.ledger.retirement import Retirer, unchanged
+from linkwork.core.names import joint_hash, record_name
+from linkwork.ledger.retirement import Retirer, not_switched, unchanged
 from linkwork.ledger.shard_sets import ShardSet, agrees, member_path, set_id, staging_of
 from linkwork.model.document import ALL_WORKS, Document
 from linkwork.model.draft import Draft, Place
@@ -118,13 +119,35 @@ class CommitCheck:
         change |= Change({}, unset=[f"_lw.pending.{self.attempt.id}"])
         if self.must_stage:
             earlier = self._member
-            change |= Change(
-                {}, self.retirer.entry(earlier.work, earlier.record) if earlier else {}
-            )
-            return change | staging_of(self.set_id, self.work, record, self.now)
+            change |= Change({}, self.retirer.entry(earlier.record) if earlier else {})
+            return change | staging_of(self.set_id, self.work, [record], self.now)
         if self.attempt.shard:
             return change | self._joining(record, self.attempt.shard.count)
         return change | self._replacing([record])
+
+    def place_stored(self, records: Sequence[Record]) -> Change:
+        """Makes a whole result of shards that are already stored."""
+        return self._work_unchanged() | self._replacing(records)
+
+    def stage_stored(self, records: Sequence[Record]) -> Change | None:
+        """Opens the set with shards that are already stored. None if they are all in place."""
+        held = {member.work: member for member in self.shard_set.members} if self.shard_set else {}
+        if not self.must_stage and all(map(self._is_in_works, records)):
+            return None
+        new = [r for r in records if r["name"] not in held or held[r["name"]].key != r.get("key")]
+        if not new:
+            return None
+        token = self.shard_set.fields.get("token", ABSENT) if self.shard_set else ABSENT
+        change = self._work_unchanged() | Change({f"_lw.staged.{self.set_id}.token": token})
+        for displaced in (held[record["name"]] for record in new if record["name"] in held):
+            change |= Change({}, self.retirer.entry(displaced.record))
+        return change | staging_of(self.set_id, self.work, new, self.now)
+
+    def _is_in_works(self, record: Record) -> bool:
+        present = self.document.result(record["name"])
+        return bool(
+            present and present.attempt == record["attempt"] and agrees(self.draft, present)
+        )
 
     def switch(self) -> Change | None:
         """The next change that makes the attempt's set the result. None until it is complete."""
@@ -158,19 +181,32 @@ class CommitCheck:
             count = self.attempt.shard.count if self.attempt.shard else 1
             names = [self.work, *(record_name(self.work, index) for index in range(count))]
             change = Change({})
-        return change | unchanged(self.document, names) | Change(expect)
+        return change | not_switched(self.document, names) | Change(expect)
 
     def _replacing(self, records: Sequence[Record], sparing: str | None = None) -> Change:
         """Makes these records the whole work. Staged shards that began before them go too."""
         began = min(record["started"] for record in records)
         sets = (each for each in ShardSet.all_in(self.document, self.work) if each.id != sparing)
+        attempts = [record["attempt"] for record in records]
+        retirer = replace(self.retirer, keeping=set(attempts))
         return (
-            self.retirer.records([result.work for result in self.results], self.current)
-            | self.retirer.staged(sets, lambda member: member.started < began)
+            retirer.records([result.work for result in self.results])
+            | retirer.staged(sets, lambda member: member.started < began)
+            | self._history_before(joint_hash(attempts) if "shard" in records[0] else attempts[0])
             | unchanged(self.document, [record["name"] for record in records])
             | _placing(records)
+            | Change({}, unset=[f"_lw.retired.{a}" for a in attempts if a in self.document.retired])
             | self._no_longer_removed()
         )
+
+    def _history_before(self, id: str) -> Change:
+        """Lists the present result, and no longer lists the one with this id, which comes back."""
+        marks = {"withdrawn": True} if self.attempt.run and self.attempt.run.forced_at else {}
+        is_same = self.current is not None and self.current.identity.attempt == id
+        change = self.retirer.into_history(None if is_same else self.current, **marks)
+        if id in self.document.history:
+            return change | Change({}, unset=[f"_lw.history.{id}"])
+        return change | self.retirer.mark_history(self.work, **marks)
 
     def _joining(self, record: Record, count: int) -> Change:
         """Puts one shard into `works`, beside the other shards of its result."""
@@ -183,7 +219,8 @@ class CommitCheck:
             and other.work != name
             and not self._is_later(other)
         ]
-        change = self.retirer.records(displaced) | self.retirer.shard(name, current)
+        replaced = [name] if name in self.document.records else []
+        change = self.retirer.records([*replaced, *displaced]) | self.retirer.into_history(current)
         if current:  # the same by digest, and readers that go by attempt must find them so too
             record = {**record, "inputs": current.newest.record["inputs"]}
         if len({name, *(other.work for other in (current.results if current else ()))}) == count:

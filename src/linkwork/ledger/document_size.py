@@ -12,8 +12,11 @@ from typing import Any
 from linkwork.core.errors import BadData
 from linkwork.core.text import counted, quoted, size_text
 from linkwork.ledger.commit import CommitCheck
+from linkwork.ledger.history import entries_of
 from linkwork.ledger.retirement import is_kept_as_a_source
 from linkwork.ledger.shard_sets import own_part
+from linkwork.model.document import Document
+from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Record
 from linkwork.stores.encoding import DOCUMENT_BYTES, encode
 
@@ -23,10 +26,23 @@ _SIBLINGS_MEASURED = 8
 _MOST_ASSUMED_OF_OTHERS = 32 * 1024
 
 
-def check_document_size(check: CommitCheck) -> None:
+def check_run_fits(document: Document, draft: Draft, place: Place) -> None:
+    """Refuses a sharded run once, before any of its programs has started.
+
+    Its shards are expected to be no smaller than the smallest of the result that they replace.
+    """
+    check = CommitCheck(document, draft, place, draft.attempt.started)
+    shard, present, staged = draft.attempt.shard, check.current, 0
+    if shard and present and check.must_stage and present.shard_count:
+        missing = shard.count - (len(check.shard_set.members) if check.shard_set else 0)
+        staged = missing * min(len(encode(own_part(each.record))) for each in present.results)
+    check_document_size(check, at_least=staged)
+
+
+def check_document_size(check: CommitCheck, at_least: int = 0) -> None:
     document, attempt = check.document, check.attempt
     record = check.draft.record(check.place, "0" * 64, "0" * 64, check.now)
-    size = len(encode(document.fields)) + _BOOKKEEPING_BYTES + _growth(check, record)
+    size = len(encode(document.fields)) + _BOOKKEEPING_BYTES + max(_growth(check, record), at_least)
     if size <= DOCUMENT_BYTES:
         return
     cause = ""
@@ -34,11 +50,14 @@ def check_document_size(check: CommitCheck) -> None:
         cause = f"{counted(attempt.shard.count, 'shard')} like this one cannot fit: "
     cure = "Publish many files as one directory, move metadata into an artifact"
     cure += ", use fewer shards" if attempt.shard else ""
-    garbage = len(encode(document.retired)) + len(encode(document.staged))
+    garbage = sum(
+        len(encode(each)) for each in (document.retired, document.history, document.staged)
+    )
     if size - garbage <= DOCUMENT_BYTES:
         cure = f"Replaced results take {size_text(garbage)} of it: run `lw gc --delete` on it"
-        if any(
-            isinstance(e, Mapping) and is_kept_as_a_source(e) for e in document.retired.values()
+        old = (each for each in document.retired.values() if isinstance(each, Mapping))
+        if any(each.get("source") for each in entries_of(document).values()) or any(
+            map(is_kept_as_a_source, old)
         ):
             cure += ", with --sources if its replaced sources may go too"
     elif size - garbage - (logs := len(encode(document.logs))) <= DOCUMENT_BYTES:
@@ -59,12 +78,15 @@ def _growth(check: CommitCheck, record: Record) -> int:
     if shard and not check.must_stage:  # it goes straight into `works`
         siblings = [result.record for result in (current.results if current else ())]
         others = [each for each in siblings if each.get("name") != record["name"]]
-        old = check.retirer.shard(record["name"], current)
+        old = check.retirer.records(
+            [record["name"]] if record["name"] in check.document.records else []
+        )
         freed = [each for each in siblings if each.get("name") == record["name"]]
         coming = _size_with_missing_shards(record, others, shard.count - len(others) - 1)
         return coming + len(encode(old.set)) - _size_in_works(freed)
 
-    old = check.retirer.records([result.work for result in check.results], current)
+    old = check.retirer.records([result.work for result in check.results])
+    old |= check.retirer.into_history(current)
     freed = [result.record for result in check.results]
     change_by_retiring = len(encode(old.set)) - _size_in_works(freed)
     if not shard:

@@ -1,5 +1,11 @@
-"""A work's replaced results. They are entries of `_lw.retired`, so they last until gc."""
+"""`_lw.history`: a work's earlier results, until gc takes them.
 
+Results share shards, so an entry only lists attempts. Where an attempt's objects lie is said by
+its record if it is still part of the present result, and otherwise by its entry in `_lw.retired`.
+"""
+
+import dataclasses
+import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,11 +17,13 @@ from linkwork.core.names import joint_hash, record_name
 from linkwork.core.text import listing, quoted
 from linkwork.model.attempt import Shard
 from linkwork.model.document import Document
-from linkwork.model.record import SUCCEEDED, Fields, Record, Result, Stored, field
+from linkwork.model.record import SUCCEEDED, Fields, Record, Result, Stored, field, may_be_source
 from linkwork.model.work import Work
 
 SHOWN_DIGITS = 12
-_Entries = dict[str, Record]  # by attempt
+# The fields of a record that tell how its whole work was made. A shard's own manifest may tell
+# of an earlier result, from which it was kept.
+_HOW_IT_WAS_MADE = ("inputs", "gathered", "recipe", "in_image")
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class HistoryEntry:
     summary: Record
     replaced: datetime | None  # None: it is the current one
     work: Work
+    fields: Record = dataclasses.field(default_factory=dict)  # its entry in `_lw.history`
 
 
 def _summary_of(work: Work) -> Fields:
@@ -39,56 +48,88 @@ def _summary_of(work: Work) -> Fields:
     }
 
 
-def history_fields(work: Work, only: str | None = None) -> dict[str, Fields]:
-    """What each of the work's records takes along to `_lw.retired`, to be part of the history."""
-    fields: dict[str, Fields] = {}
-    for result in () if work.incomplete_reason else work.results:
-        if result.stored and only in (None, result.work):
-            fields[result.work] = {
-                "result": work.identity.attempt,
-                "manifest_sha256": result.stored.manifest_sha256,
-                **({} if fields else {"summary": _summary_of(work)}),
-                # A result without a digest has no copy of its record in its manifest.
-                **({} if result.digest else {"record": result.record}),
+def history_entry_of(work: Work, now: datetime) -> Fields:
+    record = work.newest.record
+    return {
+        "summary": _summary_of(work),
+        "made": {name: record[name] for name in _HOW_IT_WAS_MADE if name in record},
+        "attempts": [result.attempt for result in work.results],
+        "source": may_be_source(record),
+        "since": now,
+        "token": secrets.token_hex(8),
+    }
+
+
+def entries_of(document: Document, work: str | None = None) -> dict[str, Record]:
+    """The entries of `_lw.history` by their ids, as they are stored."""
+    return {
+        id: entry
+        for id, entry in document.history.items()
+        if isinstance(entry, dict) and isinstance(entry.get("summary"), dict)
+        if work in (None, entry["summary"].get("work"))
+    }
+
+
+def _entries_in_retired(document: Document) -> dict[str, Record]:
+    """Formats 1 and 2 had no `_lw.history`: each retired attempt named its one `result`."""
+    groups: dict[str, dict[str, Record]] = defaultdict(dict)
+    for attempt, entry in document.retired.items():
+        if isinstance(entry, Mapping) and isinstance(entry.get("result"), str):
+            groups[entry["result"]][attempt] = entry
+    entries: dict[str, Record] = {}
+    for id, group in groups.items():
+        with suppress(TypeError, KeyError, StopIteration):  # a part is missing, or was edited
+            summary = next(each["summary"] for each in group.values() if "summary" in each)
+            by_name = {each["work"]: attempt for attempt, each in group.items()}
+            entries[id] = {
+                "summary": summary,
+                "attempts": [by_name[name] for name, _ in _records_in(summary)],
+                "since": max(field(each, "since", datetime) for each in group.values()),
             }
-    return fields
+    return entries
 
 
-def unfinished_entry(document: Document, work: Work, name: str) -> str | None:
-    """The id under which the shard `name` belongs in the history, if its result is partly there.
+def replaced_results(document: Document, work: str) -> list[HistoryEntry]:
+    """The work's earlier results that gc has not begun to delete, newest first."""
+    present = {result.attempt: result.record for result in document.readable_results(work)}
+    found = []
+    for id, entry in (_entries_in_retired(document) | entries_of(document, work)).items():
+        with suppress(TypeError, KeyError, ValueError):  # it was edited
+            if entry["summary"]["work"] == work:
+                found.append(_parse(document, id, entry, present))
+    return sorted(found, key=lambda each: (each.replaced, each.work.newest.started), reverse=True)
 
-    That happens when the shards of a complete result are replaced one at a time.
-    """
-    for id, entries in _grouped(document).items():
-        summary = _summary_in(entries)
-        is_alike = (summary.get("work"), summary.get("shard_count")) == (
-            work.name,
-            work.shard_count,
+
+def _records_in(summary: Record) -> list[tuple[str, Shard | None]]:
+    work, count = field(summary, "work", str), int(summary["shard_count"] or 0)
+    shards = [(record_name(work, index), Shard(index, count)) for index in range(count)]
+    return [*shards] or [(work, None)]
+
+
+def _parse(
+    document: Document, id: str, entry: Record, present: Mapping[str | None, Record]
+) -> HistoryEntry:
+    summary, attempts, results = entry["summary"], field(entry, "attempts", list), []
+    for (name, shard), attempt in zip(_records_in(summary), attempts, strict=True):
+        place = present.get(attempt) or document.retired[attempt]
+        stored = Stored(
+            attempt=attempt,
+            started=field(summary, "updated", datetime),
+            size=0,  # the summary has the whole work's
+            **{n: field(place, n, str) for n in ("prefix", "bucket", "home", "manifest_sha256")},
         )
-        names = {entry.get("work") for entry in entries.values()}
-        shard = document.result(name)
-        if is_alike and name not in names and shard and shard.updated:
-            with suppress(TypeError):
-                if shard.updated <= summary["updated"]:
-                    return id
-    return None
-
-
-def replaced_results(document: Document) -> dict[str, list[HistoryEntry]]:
-    """For each work, its earlier results that gc has not begun to delete, newest first."""
-    history = defaultdict(list)
-    for id, entries in _grouped(document).items():
-        with suppress(TypeError, KeyError):  # an entry is missing, or was edited
-            past = _history_entry(document.target, id, entries)
-            history[past.work.name].append(past)
-    for listed in history.values():
-        listed.sort(key=lambda each: (each.replaced, each.work.newest.started), reverse=True)
-    return history
+        record = place if attempt in present else place.get("record")
+        record = record or {"status": SUCCEEDED, "key": place.get("key")}
+        results.append(Result(document.target, name, record, (), stored, shard=shard))
+    if summary["shard_count"] and joint_hash(attempts) != id:
+        raise KeyError(id)
+    work = Work(summary["work"], results[0], tuple(results))
+    return HistoryEntry(id, summary, field(entry, "since", datetime), work, entry)
 
 
 def history_of(document: Document, name: str) -> list[HistoryEntry]:
     current = Work.of(name, document.readable_results(name))
-    earlier = replaced_results(document).get(name, [])
+    earlier = replaced_results(document, name)
     if not earlier and name not in document.record_names:
         raise document.no_such_work(name)
     if current and current.identity.attempt and not current.incomplete_reason:
@@ -118,39 +159,3 @@ def find_in_history(document: Document, name: str, id: str) -> HistoryEntry:
 
 def _ids(history: Sequence[HistoryEntry]) -> str:
     return listing(each.id[:SHOWN_DIGITS] for each in history)
-
-
-def _grouped(document: Document) -> dict[str, _Entries]:
-    groups: dict[str, _Entries] = defaultdict(dict)
-    for attempt, entry in document.retired.items():
-        if isinstance(entry, Mapping) and isinstance(entry.get("result"), str):
-            groups[entry["result"]][attempt] = entry
-    return groups
-
-
-def _summary_in(entries: _Entries) -> Record:
-    summaries = (entry.get("summary") for entry in entries.values())
-    return next((summary for summary in summaries if isinstance(summary, dict)), {})
-
-
-def _history_entry(target: str, id: str, entries: _Entries) -> HistoryEntry:
-    summary = _summary_in(entries)
-    name, count = field(summary, "work", str), int(summary["shard_count"] or 0)
-    attempts = {entry["work"]: attempt for attempt, entry in entries.items()}
-    results = []
-    for index in range(count or 1):
-        shard = Shard(index, count) if count else None
-        own_name = record_name(name, shard.index if shard else None)
-        entry = entries[attempts[own_name]]
-        stored = Stored(
-            attempt=attempts[own_name],
-            started=field(summary, "updated", datetime),
-            size=0,  # the summary has the whole work's
-            **{n: field(entry, n, str) for n in ("prefix", "bucket", "home", "manifest_sha256")},
-        )
-        record = entry.get("record") or {"status": SUCCEEDED}
-        results.append(Result(target, own_name, record, (), stored, shard=shard))
-    if count and joint_hash(str(result.attempt) for result in results) != id:
-        raise KeyError(id)
-    replaced = max(field(entry, "since", datetime) for entry in entries.values())
-    return HistoryEntry(id, summary, replaced, Work(name, results[0], tuple(results)))

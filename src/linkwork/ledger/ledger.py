@@ -19,12 +19,13 @@ from linkwork.core.text import listing, quoted
 from linkwork.ledger.commit import CommitCheck, Outcome
 from linkwork.ledger.deployment import DEPLOYMENT_PATH
 from linkwork.ledger.document_size import check_document_size
-from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, unchanged
+from linkwork.ledger.listings import still_listed
+from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, not_switched
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import Attempt, RunTag, Shard
 from linkwork.model.document import ALL_WORKS, Document, Provenance, lenient_document
-from linkwork.model.draft import Draft, Place
-from linkwork.model.record import Fields, Input, Result, refuse_newer_format
+from linkwork.model.draft import CurrentByKeys, Draft, Place
+from linkwork.model.record import Fields, Input, Record, Result, refuse_newer_format
 from linkwork.model.work import Work
 from linkwork.stores.change import ABSENT, Change
 from linkwork.stores.connect import Stores
@@ -191,9 +192,9 @@ class Ledger:
     def _abandon(self, check: CommitCheck, ticket: Ticket) -> None:
         """Hands the upload of an attempt that has lost over to gc."""
         attempt = check.attempt
-        is_history = "result" in check.document.retired.get(attempt.id, {})
+        was_committed = "manifest_sha256" in check.document.retired.get(attempt.id, {})
         # Any other ticket leads gc to the same objects.
-        if check.token in (ticket.token, ABSENT) and not is_history:
+        if check.token in (ticket.token, ABSENT) and not was_committed:
             entry = {f"_lw.retired.{attempt.id}": entry_of(attempt, self.place, check.now)}
             retirement = Change({}, entry, [f"_lw.pending.{attempt.id}"])
             self._update_or_conflict(attempt.target, check.unchanged | retirement)
@@ -208,6 +209,54 @@ class Ledger:
             self._update_or_conflict(draft.attempt.target, change)
             check = self._check(draft)
         return check.outcome or Outcome.STAGED
+
+    def reuse(self, draft: Draft, records: Sequence[Record], replaces: Work | None) -> bool:
+        """Makes stored shards part of the draft's result: all of it, or the start of its set.
+
+        False if one is no longer on offer, or if `replaces` is no longer what is there.
+        """
+        return self._settle(partial(self._reuse, draft, records, replaces))
+
+    def _reuse(self, draft: Draft, records: Sequence[Record], replaces: Work | None) -> bool:
+        check, shard = self._check(draft), draft.attempt.shard
+        present, first = check.current, records[0]
+        if present and (present.newest.record.get("run"), present.oldest.started) == (
+            first["run"],
+            first["started"],
+        ):
+            return True  # the reply to an earlier try was lost
+        if check.outcome or (present and present.identity) != (replaces and replaces.identity):
+            return False
+        attempts = [record["attempt"] for record in records]
+        listed = still_listed(check.document, check.work, attempts, is_restore=draft.is_pinned)
+        if listed is None:
+            return False
+        is_whole = len(records) == (shard.count if shard else 1)
+        if change := check.place_stored(records) if is_whole else check.stage_stored(records):
+            self._update_or_conflict(draft.attempt.target, listed | change)
+        return True
+
+    def note_current(self, note: CurrentByKeys) -> None:
+        """Writes the recipe and the inputs into a result that has the keys which they give."""
+        document = self.read(note.target)
+        work = document.work(note.work)
+        if work is None or len(work.results) != len(note.keys):
+            return
+        pairs = list(zip(work.results, note.keys, strict=True))
+        if all(result.key == key for result, key in pairs):
+            self.update(note.target, _with_true_keys(document, work, note))
+        elif all(key in result.keys for result, key in pairs):
+            self.accept(document, note)
+
+    def accept(self, seen: Document, note: CurrentByKeys) -> bool:
+        """Lets the result that the caller saw count for these keys too. False if it is gone."""
+        names = [result.work for result in seen.require_work(note.work).results]
+        accepted = [{"key": key} for key in note.keys]
+        accepted[0] |= note.fields
+        fields = {
+            f"works.{name}.accepted": each for name, each in zip(names, accepted, strict=True)
+        }
+        return self.update(note.target, not_switched(seen, names) | Change({}, fields))
 
     def remove(self, seen: Document, work: str | None) -> None:
         """Removes a work, or all, as the caller saw them, and retires their objects."""
@@ -224,7 +273,8 @@ class Ledger:
                 _check_removable(seen, document, names)
                 current = Work.of(work, document.readable_results(work))
                 note = {f"_lw.removed.{work}": _tombstone(document, work, current) | {"since": now}}
-                change |= retirer.records(names, current, for_good=True) | Change({}, note)
+                change |= retirer.records(names) | Change({}, note)
+                change |= retirer.into_history(current, withdrawn=True, released=now)
                 change |= retirer.release(work)
             elif work not in seen.record_names and (document.checkpoints or document.logs):
                 # The time of the removal ends its checkpoints, and frees its failures' logs.
@@ -241,6 +291,8 @@ class Ledger:
         # The status stands in for a plain record, which has no attempt to prove it there.
         proof = "attempt" if work.newest.stored else "status"
         expect = {f"works.{r.work}.{proof}": r.record.get(proof, ABSENT) for r in work.results}
+        first = work.results[0]  # its start tells this result from a later one that keeps it
+        expect[f"works.{first.work}.started"] = first.record.get("started", ABSENT)
         pins = dict.fromkeys(paths, True)
         change = Change(expect, pins) if is_pinned else Change(expect, unset=paths)
         if not self.update(target, change):
@@ -302,11 +354,18 @@ class Ledger:
         return self._retry(until_no_conflict)
 
 
+def _with_true_keys(document: Document, work: Work, note: CurrentByKeys) -> Change:
+    names = [result.work for result in work.results]
+    fields = {f"works.{name}.{k}": value for name in names for k, value in note.fields.items()}
+    outdated = [f"works.{name}.{k}" for name in names for k in ("accepted", "gathered")]
+    return not_switched(document, names) | Change({}, unset=outdated) | Change({}, fields)
+
+
 def _check_removable(seen: Document, document: Document, names: Sequence[str]) -> None:
     for name in names:
         refuse_newer_format(seen.target, name, document.records[name])
         _check_addressable([name])
-        if unchanged(document, [name]) != unchanged(seen, [name]):
+        if not_switched(document, [name]) != not_switched(seen, [name]):
             raise _overtaken(name, "removed")
 
 

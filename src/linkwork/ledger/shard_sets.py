@@ -119,7 +119,7 @@ class ShardSet:
             "prefix": prefix_of(self.target, name, own.get("attempt")),
             "shard": {"index": index, "count": self.count},
         }
-        return parse_result(self.target, name, self.fields["shared"] | own | derived)
+        return parse_result(self.target, name, self.fields["shared"] | derived | own)
 
     @cached_property
     def members(self) -> list[Result]:
@@ -137,17 +137,22 @@ def member_path(id: str, index: int) -> str:
     return f"_lw.staged.{id}.shards.{index}"
 
 
-def staging_of(id: str, work: str, record: Record, now: datetime) -> Change:
-    """The change that adds a shard to its set, and makes its `inputs` those of the whole set."""
-    path, shard = f"_lw.staged.{id}", record["shard"]
-    return Change(
-        {},
-        {
-            f"{path}.work": work,
-            f"{path}.count": shard["count"],
-            f"{path}.since": now,
-            f"{path}.token": secrets.token_hex(8),
-            f"{path}.shared": {name: record[name] for name in _SHARED if name in record},
-            member_path(id, shard["index"]): own_part(record),
-        },
-    )
+def shared_part(record: Record) -> Fields:
+    return {name: record[name] for name in _SHARED if name in record}
+
+
+def staging_of(id: str, work: str, records: Sequence[Record], now: datetime) -> Change:
+    """The change that adds shards to their set, and makes their `inputs` those of the whole set."""
+    path = f"_lw.staged.{id}"
+    fields = {
+        f"{path}.work": work,
+        f"{path}.count": records[0]["shard"]["count"],
+        f"{path}.since": now,
+        f"{path}.token": secrets.token_hex(8),
+        f"{path}.shared": shared_part(records[0]),
+    }
+    for record in records:
+        has_moved = not record["prefix"].endswith(f"/{record['name']}/{record['attempt']}/")
+        prefix = {"prefix": record["prefix"]} if has_moved else {}
+        fields[member_path(id, record["shard"]["index"])] = own_part(record) | prefix
+    return Change({}, fields)

@@ -38,6 +38,9 @@ class RunTag:
     forced_at: str | None = None  # checkpoints from before this time are not resumed
     # For each work that it gathers, the sources that make a target a member.
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    hides_index: bool = False
+    # The shard of each of a Job's indexes, if the Job has pods for only some of the shards.
+    indexes: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)

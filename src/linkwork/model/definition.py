@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from linkwork.core.quantities import amount_of
+from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.wiring import Recipe, Wiring
 
 Resource = dict[str, Any]  # Kubernetes' JSON
@@ -60,6 +61,8 @@ class Program:
 
 # The last of a file's outputs: anything, or nothing. Stored recipes have hashed it.
 ALL_OUTPUTS = "*?"
+# The parts of a recipe that only a program in its image is given.
+PARTS_OF_THE_IMAGE = ("image",)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,25 @@ class Definition:
     wiring: Wiring
     recipe: Recipe | None
     body: Program | Resource  # a template's is its `jobTemplate`
+    is_rendered: bool = False  # a template that `lw render` made of a file's work
+
+    @property
+    def is_from_file(self) -> bool:
+        return self.is_rendered or isinstance(self.body, Program)
+
+    def step_on(self, target: str, run: RunTag) -> StepSettings:
+        """What each of its steps is told, but for the shard."""
+        program = self.body if isinstance(self.body, Program) else None
+        return StepSettings(
+            target,
+            self.work,
+            self.version,
+            self.wiring,
+            run=run,
+            is_from_file=self.is_from_file,
+            keeps_logs=self.is_from_file,
+            checkpoint_interval=program.checkpoint if program else None,
+        )
 
     @property
     def has_image(self) -> bool:
@@ -79,8 +101,14 @@ class Definition:
 class Expectation:
     """What a definition asks of its work's result. A result that differs from it is stale."""
 
-    version: str
-    wiring: Wiring
-    recipe: Recipe | None
+    definition: Definition
     needs_image: bool
     sources: frozenset[str]  # a target that has these is a member of a gather of this work
+
+    @property
+    def wiring(self) -> Wiring:
+        return self.definition.wiring
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return self.definition.recipe

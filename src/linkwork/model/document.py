@@ -14,6 +14,7 @@ from linkwork.model.record import (
     Input,
     Record,
     Result,
+    field,
     input_fields,
     inputs_as_fields,
     optional,
@@ -41,9 +42,15 @@ class Provenance:
 
     @classmethod
     def of(cls, work: Work) -> "Provenance":
+        """After `lw accept`, it counts as made from the definition that was accepted."""
         result = work.newest
+        recipe, inputs = result.recipe, tuple(work.inputs)
+        if work.is_accepted:
+            with suppress(TypeError):
+                accepted = work.results[0].accepted
+                recipe, inputs = field(accepted, "recipe", dict), parse_inputs(accepted)
         is_outside = result.record.get("in_image") is False
-        return cls(work.identity, result.version, result.recipe, is_outside, tuple(work.inputs))
+        return cls(work.identity, result.version, recipe, is_outside, inputs)
 
     @classmethod
     def parse(cls, target: str, work: str, fields: Record) -> "Provenance":
@@ -83,6 +90,7 @@ class Document:
         self.deployment: object = self._section("_lw").get("deployment")
         self.pending = self._section("_lw", "pending")
         self.retired = self._section("_lw", "retired")
+        self.history = self._section("_lw", "history")
         self.staged = self._section("_lw", "staged")
         self.removed = self._section("_lw", "removed")
         self.logs = self._section("_lw", "logs")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from linkwork.model.attempt import Attempt, Usage
 from linkwork.model.record import FORMAT, SUCCEEDED, Fields, Input, inputs_as_fields
-from linkwork.model.wiring import Variables
+from linkwork.model.wiring import Recipe, Variables
 
 
 class Place(NamedTuple):
@@ -23,9 +23,9 @@ class Draft:
 
     attempt: Attempt
     inputs: Sequence[Input]
-    artifacts: Sequence[str]
-    size: int
-    metadata: Mapping[str, Any]
+    artifacts: Sequence[str] = ()
+    size: int = 0
+    metadata: Mapping[str, Any] = field(default_factory=dict)
     is_pinned: bool = False
     matrix: Variables = field(default_factory=dict)
     is_source: bool = False
@@ -33,10 +33,11 @@ class Draft:
     # For each directory among the artifacts, how many files, links and empty directories it holds.
     leaves: Sequence[int] = ()
     usage: Usage | None = None
+    key: str | None = None  # of its spec
 
     @property
     def account(self) -> Fields:
-        """How the result was made. The manifest gets a copy, from which `lw restore` reads it."""
+        """How the result was made. The manifest gets a copy, for when the result is taken back."""
         attempt, run = self.attempt, self.attempt.run
         fields: Fields = {
             "name": attempt.work,
@@ -49,6 +50,10 @@ class Draft:
             fields["shard"] = asdict(attempt.shard)
         if self.matrix:
             fields["matrix"] = dict(self.matrix)
+        if self.key:
+            fields["key"] = self.key
+        if self.usage:
+            fields["usage"] = asdict(self.usage)
         if self.is_source:
             fields["source"] = True
         if self.sheet:
@@ -72,7 +77,6 @@ class Draft:
             "error": None,
             "updated": now,
             "artifacts": list(self.artifacts),
-            **({"usage": asdict(self.usage)} if self.usage else {}),
             **({"leaves": list(self.leaves)} if self.leaves else {}),
             "format": FORMAT,
             "attempt": self.attempt.id,
@@ -83,3 +87,21 @@ class Draft:
             **({"digest": digest} if digest else {}),
             **({"pinned": True} if self.is_pinned else {}),
         }
+
+
+@dataclass(frozen=True)
+class CurrentByKeys:
+    """A result with these keys is what this recipe makes of these inputs.
+
+    Finding that out takes manifests. Once it is in the record, the record alone shows it.
+    """
+
+    target: str
+    work: str
+    recipe: Recipe
+    inputs: Sequence[Input]
+    keys: Sequence[str]  # of its shards
+
+    @property
+    def fields(self) -> Fields:
+        return {"recipe": dict(self.recipe), **inputs_as_fields(self.inputs)}

@@ -96,6 +96,23 @@ class Result:
         return self.stored.attempt if self.stored else None
 
     @property
+    def key(self) -> str | None:
+        """The hash of all that its program was given. Sources and older records have none."""
+        key = self.record.get("key")
+        return key if self.stored and isinstance(key, str) else None
+
+    @property
+    def accepted(self) -> Record:
+        """What `lw accept` has added, if anything: above all a second `key`."""
+        accepted = self.record.get("accepted")
+        return accepted if self.stored and isinstance(accepted, dict) else {}
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys for which it counts as current."""
+        return [key for key in (self.key, self.accepted.get("key")) if isinstance(key, str)]
+
+    @property
     def matrix(self) -> Variables:
         values: Variables = self.record.get("matrix", {}) if self.stored else {}
         return values

@@ -24,6 +24,8 @@ class Dependency:
     version: str | None = None
     target: str | None = None  # None: the step's own
     items: tuple[str, ...] = ()
+    # Only a `${work.key}` names it, so the program is given that value and nothing else.
+    is_implied: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class Wiring:
     gathers: tuple[Gather, ...] = ()
     matrix: Matrix | None = None
     env: Variables = field(default_factory=dict)  # in which `${work.key}` is resolved
+    # Its shards are not told their index or their number, so a new shard disturbs no other.
+    hides_index: bool = field(default=False, compare=False)
 
     @property
     def has_counted_shards(self) -> bool:
@@ -113,7 +117,7 @@ def with_works_referred_to(
     """`${work.key}` makes that work a dependency."""
     named = {dependency.work: dependency for dependency in dependencies}
     for work in works_referred_to(env):
-        if other := named.setdefault(work, Dependency(work)).target:
+        if other := named.setdefault(work, Dependency(work, is_implied=True)).target:
             raise ValueError(
                 f"refers to {quoted(work)} on the step's own target, but that work is read from "
                 f"{quoted(other)}. Let the program take the value from a file"

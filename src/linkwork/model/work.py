@@ -56,6 +56,10 @@ class Work:
         )
 
     @property
+    def is_accepted(self) -> bool:
+        return all(result.accepted for result in self.results)
+
+    @property
     def is_source(self) -> bool:
         """Whether it is certain to come from `lw put` or `lw import`, unlike `may_be_source`.
 

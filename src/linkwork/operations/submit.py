@@ -61,11 +61,12 @@ class Submit:
         return self._needs
 
     def carry_out(self, stop: threading.Event | None = None) -> None:
+        self.submission.scheduler.write_down(self.submission.request)
         if self._needs:
             tell_what_code_holds_back(self._pipeline)
             self.report.begin(self._needs, self._target_count, len(self.submission.goals))
             self.submission.carry_out(stop)
-            self.report.conclude()
+            self.report.conclude(self.submission.request.shards)
 
 
 def matching_targets(pipeline: Pipeline, work: str, pattern: str, ledger: Ledger) -> list[str]:

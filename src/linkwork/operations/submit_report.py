@@ -57,10 +57,13 @@ class SubmitReport:
     def waiting_for_capacity(self, cause: NoCapacity) -> None:
         self._remind("room", f"waiting for room: {cause}")
 
-    def conclude(self) -> None:
+    def conclude(self, shards: Mapping[str, int]) -> None:
         if self._current == self._total:
             everywhere = counted(self._total, "target")
-            self._log.info(f"work {quoted(self._work)} is current on {everywhere}")
+            fates = ", ".join(
+                f"{shards[fate]:,} {fate}" for fate in ("ran", "kept", "from the history")
+            )
+            self._log.info(f"work {quoted(self._work)} is current on {everywhere}. Steps: {fates}")
             return
         failures = list(self._failures.values())
         lines = [f"{self._total - self._current:,} of {counted(self._total, 'target')} failed."]

@@ -3,6 +3,7 @@
 A Request has a Goal for each target. A Goal has a Need for each work that is not current yet.
 """
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -14,7 +15,7 @@ from linkwork.core.names import Key
 from linkwork.core.text import quoted
 from linkwork.pipeline.board import ObservedRun
 from linkwork.pipeline.runner import Run, RunStatus
-from linkwork.resolve.currency import Surveys
+from linkwork.resolve.currency import WorkedOut
 from linkwork.resolve.gathers import Survey
 
 _FAILURES_PASSED_ON = 20
@@ -43,15 +44,18 @@ class Request:
     endings: dict[str, ObservedRun] = field(default_factory=dict)  # of its runs, by their keys
     cancelled: dict[Key, ObservedRun] = field(default_factory=dict)
     # Shared by all its plans, since they take a while to work out.
-    surveys: Surveys = field(default_factory=dict)
+    worked_out: WorkedOut = field(default_factory=WorkedOut)
     shard_counts: dict[str, int] = field(default_factory=dict)  # by the key of a run without one
     rounds: dict[tuple[str, str], Round] = field(default_factory=dict)  # by work and pattern
+    unusable: set[str] = field(default_factory=set)  # stored attempts that were found damaged
+    reuses: Counter[str] = field(default_factory=Counter)  # how often each run's was tried
+    shards: Counter[str] = field(default_factory=Counter)  # "ran", "kept" and "from the history"
 
     def forget_surveys(self, works: Container[str]) -> None:
         """Makes the next plan survey these gathers anew, unless their members are being made."""
-        for key in [key for key in self.surveys if key[0] in works]:
+        for key in [key for key in self.worked_out.surveys if key[0] in works]:
             if key not in self.rounds or not self.rounds[key].unfinished:
-                del self.surveys[key]
+                del self.worked_out.surveys[key]
 
 
 @dataclass(frozen=True)

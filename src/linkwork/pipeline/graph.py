@@ -35,9 +35,7 @@ class Pipeline:
         return {
             uses_images: {
                 name: Expectation(
-                    each.version,
-                    each.wiring,
-                    each.recipe,
+                    each,
                     needs_image=uses_images and each.has_image,
                     sources=sources.get(name, frozenset()),
                 )

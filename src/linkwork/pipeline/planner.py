@@ -12,19 +12,24 @@ from linkwork.core.errors import BadData, NotReady
 from linkwork.core.log import logger
 from linkwork.core.names import Key
 from linkwork.core.text import quoted
-from linkwork.ledger.attempt_entries import committed_results, unfinished_force
+from linkwork.ledger.attempt_entries import unfinished_force
+from linkwork.ledger.document_size import check_run_fits
 from linkwork.ledger.ledger import Ledger
+from linkwork.model.attempt import Shard
 from linkwork.model.definition import Definition
 from linkwork.model.document import Document
+from linkwork.model.draft import Draft
 from linkwork.model.wiring import Dependency, Gather
 from linkwork.model.work import Work
 from linkwork.pipeline.board import CANCELLED, ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need
 from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.reuse import reusable_shards, reuse_note
 from linkwork.pipeline.runner import Run, RunStatus
 from linkwork.resolve.currency import Currency
 from linkwork.resolve.dependencies import lacking_items, spelling_advice, unmet_reason
 from linkwork.resolve.gathers import Survey, no_members
+from linkwork.resolve.spec import KEY_LENGTH
 from linkwork.resolve.splits import count_shards
 from linkwork.resolve.walk import MemoizedWalk, Visit
 
@@ -47,10 +52,12 @@ class Planner:
     ) -> None:
         self._pipeline, self._goal, self._board = pipeline, goal, board
         self._uses_images = uses_images
-        expectations = pipeline.expectations(uses_images=uses_images)
-        self._ledger, surveys = ledger, goal.request.surveys
+        self._ledger, self._expectations = ledger, pipeline.expectations(uses_images=uses_images)
         self._currency = Currency(
-            ledger, expectations, rerun_reason=self._rerun_reason, surveys=surveys
+            ledger,
+            self._expectations,
+            rerun_reason=self._rerun_reason,
+            worked_out=goal.request.worked_out,
         )
         self._log = logger()
         self._needs: dict[Key, Need] = {}
@@ -123,17 +130,24 @@ class Planner:
         return unfinished_force(document, name) or own
 
     def _due(self, need: Need, run: Run, inputs: list[Work]) -> Need:
-        if run.definition.wiring.has_counted_shards:
-            try:
+        try:
+            if run.definition.wiring.has_counted_shards:
                 run = replace(run, counted_shards=self._count_shards(run, inputs))
-            except BadData as error:
-                return replace(need, state="failed", error=str(error))
-        if run.shards:
-            results = committed_results(self._currency.document(run.target), need.work)
-            if held := sum(result.record.get("run") == run.id for result in results):
-                kept = f"; {held:,} of its {run.shards:,} shards stay from an earlier try"
-                need = replace(need, reason=need.reason + kept)
-        return self._unless_tried(replace(need, state="due", run=run), run)
+            if run.shards:
+                self._check_size(run, Shard(0, run.shards))
+        except BadData as error:
+            return replace(need, state="failed", error=str(error))
+        expected, unusable = self._expectations[need.work], self._goal.request.unusable
+        reused = reusable_shards(run, expected, self._currency, self._ledger.place, unusable)
+        run = replace(run, reused=reused)
+        due = replace(need, reason=need.reason + reuse_note(run), state="due", run=run)
+        return self._unless_tried(due, run) if run.indexes else due
+
+    def _check_size(self, run: Run, shard: Shard) -> None:
+        work, version = run.definition.work, run.definition.version
+        attempt = self._ledger.begin(run.target, work, version, shard, run.tag)
+        draft = Draft(attempt, run.inputs, key="0" * KEY_LENGTH)
+        check_run_fits(self._currency.document(run.target), draft, self._ledger.place)
 
     def _count_shards(self, run: Run, inputs: list[Work]) -> int:
         known, wiring = self._goal.request.shard_counts, run.definition.wiring
@@ -202,6 +216,14 @@ class Planner:
                 f"{lack}{spelling_advice(needed, known)}, and no {noun} makes it.",
                 "Add it with `lw put`, or give it a "
                 f"{noun}.{_hint(needed.work, document, known)}{way_out}",
+            )
+        if verdict := self._currency.why_out_of_date(target, needed.work):
+            noun = self._pipeline.noun
+            raise NotReady(
+                f"work {quoted(needed.work)} on target {quoted(target)} is stale: "
+                f"{verdict.reason}. No {noun} here makes it.",
+                f"Submit it from the pipeline that has it, name its successor in its place, or "
+                f"keep it as it is with `lw pin {quote(target)} {needed.work}`.",
             )
         return work
 

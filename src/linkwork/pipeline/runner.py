@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from linkwork.core.errors import Failure
 from linkwork.core.names import Key, short_hash
 from linkwork.core.text import iso_time
+from linkwork.ledger.reuse import StoredShard
 from linkwork.model.attempt import RunTag
 from linkwork.model.definition import Definition
 from linkwork.model.record import Input
@@ -27,6 +28,12 @@ class Run:
     counted_shards: int | None = None
     forced_at: datetime | None = None
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each gathered work
+    reused: Mapping[int, StoredShard] = field(default_factory=dict)  # by their index in this run
+
+    @property
+    def indexes(self) -> list[int]:
+        """The shards whose programs must run. A work without shards counts as shard 0."""
+        return [index for index in range(self.shards or 1) if index not in self.reused]
 
     @property
     def shards(self) -> int | None:
@@ -63,7 +70,15 @@ class Run:
     def tag(self) -> RunTag:
         forced_at = iso_time(self.forced_at) if self.forced_at else None
         recipe, is_counted = self.definition.recipe, bool(self.counted_shards)
-        return RunTag(self.id, recipe, self.is_outside_image, is_counted, forced_at, self.sources)
+        return RunTag(
+            self.id,
+            recipe,
+            self.is_outside_image,
+            is_counted,
+            forced_at,
+            self.sources,
+            self.definition.wiring.hides_index,
+        )
 
     @property
     def replaces_since(self) -> datetime | None:
@@ -117,7 +132,7 @@ class Runner(Protocol):
         """Tells of each known run before it returns, and later, from any thread, of each change."""
 
     def start(self, run: Run, goal: Key | None) -> RunStatus | None:
-        """None if someone else has just started the same run. Raises NoRoom."""
+        """Runs its `indexes`. None if someone else has just started it. Raises NoRoom."""
 
     def cancel(self, active: RunStatus) -> None:
         """Stops the run, which is then told of as gone."""

@@ -9,16 +9,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
-from linkwork.core.errors import BadData, Failure, NotReady, as_failure
+from linkwork.core.errors import BadConfig, BadData, Failure, NotReady, as_failure
+from linkwork.core.log import logger
 from linkwork.core.names import Key
+from linkwork.core.text import quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need, Request, await_members, finish_member, is_stuck
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.planner import Planner
-from linkwork.pipeline.runner import ContactChange, Event, NoCapacity, Runner, RunStatus
+from linkwork.pipeline.reuse import fates_of, take_stored_shards
+from linkwork.pipeline.runner import ContactChange, Event, NoCapacity, Run, Runner, RunStatus
 
 _SECONDS_BEFORE_ASKING_AGAIN = 2.0
+_MOST_TRIES_TO_REUSE = 20
 
 
 class Owner(Protocol):
@@ -194,6 +198,11 @@ class Scheduler:
     def _advance(self, goal: Goal) -> None:
         self._with_news.pop(goal, None)
         before, needs = goal.needs, self.plan(goal)
+        while not is_stuck(needs) and (stored := _needing_no_program(needs)):
+            for need, run in stored:
+                self._finish_without_a_program(need, run, goal.request)
+            needs = self.plan(goal)
+        self.write_down(goal.request)
         if not is_stuck(needs):
             needs = [self._start(need, goal) for need in await_members(goal, needs, self.add)]
         self._with_news.pop(goal, None)  # it knows of the runs that it has just started
@@ -212,6 +221,39 @@ class Scheduler:
                 self._awaiting_capacity.pop(goal, None)
         self._owner.goal_changed(goal, before)
 
+    def write_down(self, request: Request) -> None:
+        """Notes what its plans had to read manifests for, so that the next ones need not."""
+        while request.worked_out.unwritten:
+            try:
+                self._ledger.note_current(request.worked_out.unwritten.popitem()[1])
+            except BadConfig as error:  # it may be allowed only to read
+                logger().debug(f"a result that is still current was not marked so: {error}")
+
+    def _finish_without_a_program(self, need: Need, run: Run, request: Request) -> None:
+        if self._take_stored(run, request):
+            request.shards += fates_of(run)
+            logger().info(f"reused {quoted(need.work)} on {quoted(need.target)}: {need.reason}")
+            self._with_news |= self._watchers.get(need.key, {})
+            for each in {id(r): r for r in (request, *self._requests_of(need.key))}.values():
+                each.forget_surveys(self._gathers_touched_by.get(need.work, ()))
+
+    def _requests_of(self, key: Key) -> list[Request]:
+        return [goal.request for goal in self._watchers.get(key, ())]
+
+    def _take_stored(self, run: Run, request: Request) -> bool:
+        unusable = len(request.unusable)
+        is_taken = take_stored_shards(run, self._ledger, request.unusable)
+        # Each damaged shard is met only once. Anything else could go on for ever.
+        request.reuses[run.id] += unusable == len(request.unusable) and not (
+            is_taken and run.indexes
+        )
+        if request.reuses[run.id] > _MOST_TRIES_TO_REUSE:
+            raise NotReady(
+                f"{quoted(run.definition.work)} on target {quoted(run.target)} keeps changing.",
+                "Check that nothing else writes it from another definition.",
+            )
+        return is_taken
+
     def _watch(self, goal: Goal, needs: list[Need]) -> None:
         kept = {need.key for need in needs}
         for key in {need.key for need in goal.needs} - kept:
@@ -227,6 +269,8 @@ class Scheduler:
         run = need.run
         if run is None or not self._has_capacity():
             return replace(need, run=None)  # a run holds on to its target's records
+        if run.reused and not self._take_stored(run, goal.request):
+            return replace(need, run=None)
         for seen in self.board.of(*need.key):
             ended = seen.status
             if ended.id == run.id or (ended.key == run.key and ended.state == "failed"):
@@ -241,8 +285,13 @@ class Scheduler:
             self._owner.waiting_for_capacity(cause)
             return replace(need, run=None)
         if status:
+            goal.request.shards += fates_of(run)
             self.board.note(status)
             self._with_news |= self._watchers.get(need.key, {})
         else:
             self._postpone(goal)  # in case the other run is only a leftover that is being deleted
         return replace(need, state="running", status=status, run=None)
+
+
+def _needing_no_program(needs: list[Need]) -> list[tuple[Need, Run]]:
+    return [(need, need.run) for need in needs if need.run and not need.run.indexes]

@@ -96,4 +96,6 @@ def recipe_of(
         command = ("/bin/sh", "-ec", script)  # how a script counts, whichever shell runs it
     parts = {"run": command, "code": code, "env": dict(env), "image": image, "version": version}
     parts["wiring"] = {name: value for name, value in wired.items() if value}
+    implied = sorted(each.work for each in wiring.dependencies if each.is_implied)
+    parts["hidden"] = implied, wiring.hides_index
     return {name: short_hash(part) for name, part in parts.items()}

@@ -34,11 +34,12 @@ class Submission:
         self._involved: set[str] = set()
         self._works: list[str] = []
         self.scheduler = Scheduler(self, ledger, runner)
+        self.request = self.scheduler.new_request(is_retry=True)
 
     def plan(
         self, work: str, targets: Iterable[str], *, force: bool = False, resume: bool = False
     ) -> list[Need]:
-        request = self.scheduler.new_request(is_retry=True)
+        request = self.request
         request.not_before = self._ledger.now() if force else None
         request.resumes = resume
         needs: dict[Key, Need] = {}

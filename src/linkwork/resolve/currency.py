@@ -1,50 +1,41 @@
-"""The one rule for whether a work is current."""
+"""The one rule for whether a work is current: its inputs are, and it has the keys of its spec.
 
-from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+The cheap test comes first. If the recipe and the inputs are as recorded, so are the keys. Only
+if they are not are manifests read, to see whether the difference reaches the program.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import NamedTuple
 
-from linkwork.core.errors import BadData
+from linkwork.core.errors import BadData, NotReady
+from linkwork.core.names import Key, short_hash
 from linkwork.core.text import counted, printable
 from linkwork.ledger.ledger import Ledger
+from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Document, Provenance
+from linkwork.model.draft import CurrentByKeys
 from linkwork.model.record import Input
 from linkwork.model.wiring import Dependency
 from linkwork.model.work import Work
-from linkwork.resolve.definition_changes import difference_from_definition, label_of
+from linkwork.resolve.changed_files import what_changed
+from linkwork.resolve.definition_changes import (
+    difference_from_definition,
+    image_difference,
+    label_of,
+    with_image_of,
+)
 from linkwork.resolve.dependencies import unmet_reason
 from linkwork.resolve.gathers import MemberIds, Survey
+from linkwork.resolve.snapshots import Snapshots
+from linkwork.resolve.spec import Resolver, program_key
+from linkwork.resolve.verdict import Verdict
 from linkwork.resolve.walk import MemoizedWalk, Visit
 
 Surveys = dict[tuple[str, str], Survey]  # by work and pattern
-_RECORDS_KEPT_IN_A_SCAN = 12_000  # more than the shards of one work
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """Why a work is not current. Code goes by the kind, and the reason is for people.
-
-    missing     it has no result
-    incomplete  its result lacks shards, or did not succeed
-    definition  its definition asks for another result
-    inputs      what it read has been replaced, or surely will be
-    upstream    what it read is stale, but may come out the same when it is made again
-    requested   nothing is wrong with it, but it is being forced or replaced
-    unknown     the members of its gather have yet to be looked at
-    """
-
-    kind: Literal[
-        "missing", "incomplete", "definition", "inputs", "upstream", "requested", "unknown"
-    ]
-    summary: str
-    detail: str = ""
-
-    @property
-    def reason(self) -> str:
-        return f"{self.summary} ({self.detail})" if self.detail else self.summary
 
 
 _MISSING = Verdict("missing", "it has no result")
@@ -55,29 +46,20 @@ def _stale_input(summary: str, detail: str = "", *, goes_by_digest: bool) -> Ver
     return Verdict("upstream" if goes_by_digest else "inputs", summary, detail)
 
 
-class Snapshots:
-    """Reads each document once. In a scan, it forgets those that were used longest ago."""
+class Resolved(NamedTuple):
+    """The keys of a work's shards, and the inputs from which they were worked out."""
 
-    def __init__(self, ledger: Ledger, *, is_scan: bool) -> None:
-        self._ledger, self._is_scan = ledger, is_scan
-        self._kept: OrderedDict[str, Document] = OrderedDict()
-        self._weight = 0
-
-    def of(self, target: str) -> Document:
-        if target not in self._kept:
-            self.add(self._ledger.read(target))
-        self._kept.move_to_end(target)
-        return self._kept[target]
-
-    def add(self, document: Document) -> None:
-        if self._kept.setdefault(document.target, document) is document:
-            self._weight += _weight_of(document)
-        while self._is_scan and self._weight > _RECORDS_KEPT_IN_A_SCAN and len(self._kept) > 2:
-            self._weight -= _weight_of(self._kept.popitem(last=False)[1])
+    inputs: Sequence[Input]
+    keys: Sequence[str]
 
 
-def _weight_of(document: Document) -> int:
-    return 500 + len(document.records) + len(document.retired)  # metadata alone can be large
+@dataclass
+class WorkedOut:
+    """What is slow to find, and is shared by all the plans of one request."""
+
+    surveys: Surveys = field(default_factory=dict)
+    resolved: dict[str, Resolved | None] = field(default_factory=dict)
+    unwritten: dict[Key, CurrentByKeys] = field(default_factory=dict)  # for a submit to write down
 
 
 class Currency:
@@ -93,13 +75,14 @@ class Currency:
         expectations: Mapping[str, Expectation] | None = None,
         *,
         rerun_reason: Callable[[Work], str | None] = lambda _: None,
-        surveys: Surveys | None = None,
+        worked_out: WorkedOut | None = None,
         is_scan: bool = False,
     ) -> None:
         self.documents = Snapshots(ledger, is_scan=is_scan)
         self.document = self.documents.of
         self._ledger, self._expectations, self._rerun_reason = ledger, expectations, rerun_reason
-        self._surveys = {} if surveys is None else surveys
+        self._worked_out = worked_out or WorkedOut()
+        self._surveys = self._worked_out.surveys
         # As its dependants see it: a removed work can be current to them.
         self.verdict_on = MemoizedWalk(self._judge).of
 
@@ -122,7 +105,7 @@ class Currency:
             self._ledger,
             self._expectations,
             rerun_reason=self._rerun_reason,
-            surveys=self._surveys,
+            worked_out=self._worked_out,
             is_scan=True,
         )
         for fields in self._ledger.matching(pattern):
@@ -135,7 +118,7 @@ class Currency:
                 work = document.work(name)
                 if work and not work.incomplete_reason:
                     survey.marks[target] = MemberIds.of(work)
-                    if not self._is_source(name) and scan.verdict_on(target, name):
+                    if (expected or work.inputs) and scan.verdict_on(target, name):
                         survey.stale.append(target)
                 elif work or (expected and sources):
                     survey.lacking[target] = str(unmet_reason(Dependency(name), work))
@@ -155,9 +138,6 @@ class Currency:
     def _expected(self, name: str) -> Expectation | None:
         return self._expectations.get(name) if self._expectations else None
 
-    def _is_source(self, name: str) -> bool:
-        return self._expectations is not None and name not in self._expectations
-
     def _made(self, target: str, name: str) -> tuple[Work | None, Provenance | None]:
         """The work and how it was made or, while it is removed, only the latter."""
         document = self.document(target)
@@ -172,32 +152,121 @@ class Currency:
             return _MISSING
         if work and work.is_pinned:
             return None
-        if expected and (reason := difference_from_definition(made, work, expected)):
-            return Verdict("definition", reason)
-        gathered = [read for read in made.inputs if read.members]
-        single = [read for read in made.inputs if not read.members]
-        for read in single:
-            if reason := self._difference(read, work, target):
-                return Verdict("inputs", reason)
-        for read in gathered:
-            if verdict := self._other_members(read, target, has_recipe=bool(made.recipe)):
+        inputs: Sequence[Input] = made.inputs
+        if verdict := self._by_records(made, work, target):
+            if not (expected and work and self._may_have_its_keys(work, made, expected)):
                 return verdict
+            if (resolved := self.resolve(target, expected)) is None:
+                return verdict
+            if not _has_keys(work, resolved.keys):
+                return self._by_name(verdict, made, expected)
+            inputs = resolved.inputs
+            recipe = with_image_of(made, expected)
+            note = CurrentByKeys(target, name, recipe, *resolved)
+            self._worked_out.unwritten[target, name] = note
         if expected and work and (reason := self._rerun_reason(work)):
             return Verdict("requested", reason)
-        for read in single:
+        return (yield from self._stale_among(target, inputs, has_recipe=bool(made.recipe)))
+
+    def _stale_among(
+        self, target: str, inputs: Sequence[Input], *, has_recipe: bool
+    ) -> Visit[Verdict]:
+        """A work that this pipeline does not define is judged too, by its records."""
+        for read in (read for read in inputs if not read.members):
             present, provenance = self._made(read.target, read.work)
-            is_judged = provenance and not self._is_source(read.work)
-            if is_judged and (theirs := (yield read.target, read.work)):
+            if provenance and (theirs := (yield read.target, read.work)):
                 # A removed work has no row of its own in which to say why.
                 detail = "" if present else f"removed, and {theirs.summary}"
                 summary = f"{label_of(read, target)} is stale"
                 return _stale_input(summary, detail, goes_by_digest=read.digest is not None)
-        for read in gathered:
+        for read in (read for read in inputs if read.members):
             for member in self._survey_of(read).stale:
                 if member != target:
                     summary = printable(f"{read.work}@{member} is stale")
-                    return _stale_input(summary, goes_by_digest=bool(made.recipe))
+                    return _stale_input(summary, goes_by_digest=has_recipe)
         return None
+
+    def _by_records(self, made: Provenance, work: Work | None, target: str) -> Verdict | None:
+        """The cheap test."""
+        expected = self._expected(made.identity.work)
+        if expected and (reason := difference_from_definition(made, work, expected)):
+            return Verdict("definition", reason)
+        for read in (read for read in made.inputs if not read.members):
+            if reason := self._difference(read, work, target):
+                return Verdict("inputs", reason)
+        for read in (read for read in made.inputs if read.members):
+            if verdict := self._other_members(read, target, has_recipe=bool(made.recipe)):
+                return verdict
+        return None
+
+    def _may_have_its_keys(self, work: Work, made: Provenance, expected: Expectation) -> bool:
+        """False where that is plain without reading a manifest."""
+        if not (expected.recipe and made.recipe) or work.incomplete_reason:
+            return False
+        target, counted_shards = work.newest.target, expected.wiring.has_counted_shards
+        if not counted_shards and work.shard_count != expected.wiring.shards:
+            return False
+        if image_difference(made.recipe, made.is_outside_image, expected):
+            return False
+        start = program_key(self.step_of(target, expected))
+        return all(any(key.startswith(start) for key in result.keys) for result in work.results)
+
+    def step_of(self, target: str, expected: Expectation) -> StepSettings:
+        gathered = (self._expected(gather.work) for gather in expected.wiring.gathers)
+        sources = {each.definition.work: sorted(each.sources) for each in gathered if each}
+        return expected.definition.step_on(target, RunTag("", expected.recipe, sources=sources))
+
+    def present_inputs(self, target: str, expected: Expectation) -> list[Input] | None:
+        """What the work would read now. None if something is missing, or a member is stale."""
+        inputs = []
+        for needed in expected.wiring.dependencies:
+            work = self.document(needed.target or target).work(needed.work)
+            if work is None or unmet_reason(needed, work):
+                return None
+            inputs.append(work.as_input_of(expected.recipe))
+        for gather in expected.wiring.gathers:
+            if not (survey := self.survey(gather.work, gather.pattern)).is_current_for(target):
+                return None
+            inputs.append(survey.as_input_of(target, has_recipe=bool(expected.recipe)))
+        return inputs
+
+    def resolve(self, target: str, expected: Expectation) -> Resolved | None:
+        """None if a step could not be prepared now. It would then say why itself."""
+        try:
+            inputs = self.present_inputs(target, expected)
+        except BadData:
+            return None
+        if inputs is None:
+            return None
+        step, known = self.step_of(target, expected), self._worked_out.resolved
+        asked = short_hash(target, step.work, expected.recipe, [read.mark for read in inputs])
+        if asked not in known:
+            known[asked] = self._resolve(step)
+        resolved = known[asked]
+        if resolved and [r.mark for r in resolved.inputs] != [read.mark for read in inputs]:
+            del known[asked]  # a member was replaced between the two scans
+            return None
+        return resolved and Resolved(inputs, resolved.keys)
+
+    def _resolve(self, step: StepSettings) -> Resolved | None:
+        return resolve_keys(step, self.document, self._ledger)
+
+    def _by_name(self, verdict: Verdict, made: Provenance, expected: Expectation) -> Verdict:
+        """The same verdict, with the files that have changed if they can be told."""
+        target, wanted = made.identity.target, {d.work: d for d in expected.wiring.dependencies}
+        if verdict.kind != "inputs":
+            return verdict
+        for read in (read for read in made.inputs if not read.members and read.work in wanted):
+            document, label = self.document(read.target), label_of(read, target)
+            with suppress(BadData):
+                if not read.is_met_by(document.require_work(read.work).identity):
+                    stores = self._ledger.stores
+                    if reason := what_changed(read, wanted[read.work], document, label, stores):
+                        return Verdict("inputs", reason)
+        gathers = (
+            self._other_members(r, target, has_recipe=True) for r in made.inputs if r.members
+        )
+        return next(filter(None, gathers), verdict)
 
     def _survey_of(self, read: Input) -> Survey:
         return self.survey(read.work, read.target, () if self._expectations else read.sources)
@@ -236,8 +305,20 @@ class Currency:
             if work is None:
                 if self._has_changed_upstream(home, needed.work, since):
                     return True
-            elif (work.updated and work.updated > since) or (
-                not self._is_source(needed.work) and self.why_out_of_date(home, needed.work)
-            ):
+            elif (work.updated and work.updated > since) or self.why_out_of_date(home, needed.work):
                 return True
         return False
+
+
+def resolve_keys(
+    step: StepSettings, read: Callable[[str], Document], ledger: Ledger
+) -> Resolved | None:
+    with suppress(BadData, NotReady):
+        resolver = Resolver(step, read, ledger)
+        return Resolved(resolver.inputs, resolver.keys())
+    return None
+
+
+def _has_keys(work: Work, keys: Sequence[str]) -> bool:
+    pairs = zip(work.results, keys, strict=False)
+    return len(work.results) == len(keys) and all(key in result.keys for result, key in pairs)

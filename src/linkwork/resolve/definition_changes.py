@@ -1,19 +1,19 @@
 """Compares a result with its work's present definition."""
 
 from linkwork.core.text import counted, printable, quoted
-from linkwork.model.definition import Expectation
+from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation
 from linkwork.model.document import Provenance
 from linkwork.model.record import Input
-from linkwork.model.wiring import Wiring
+from linkwork.model.wiring import Recipe, Wiring
 from linkwork.model.work import Work
 
 _PARTS_OF_A_RECIPE = {
     "run": "its command",
     "code": "its code",
     "env": "its env",
-    "image": "its image",
     "version": "its version",
     "wiring": "what it reads or writes",
+    "hidden": "what it reads or writes",
 }
 
 
@@ -21,18 +21,18 @@ def difference_from_definition(
     made: Provenance, work: Work | None, expected: Expectation
 ) -> str | None:
     """How the result differs from what its definition would make."""
-    if made.version != expected.version:
-        return f"it has version {quoted(made.version)}, not {quoted(expected.version)}"
+    if made.version != expected.definition.version:
+        return f"it has version {quoted(made.version)}, not {quoted(expected.definition.version)}"
     if work and work.incomplete_reason:
         return f"it {work.incomplete_reason}"
     if made.identity.attempt:  # a plain record says no more about how it was made
         wiring = expected.wiring
-        if reason := (work and _other_shards(work, wiring)) or _unread(made, wiring):
+        if reason := (work and other_shards(work, wiring)) or _unread(made, wiring):
             return reason
     return _change_of_recipe(made, expected)
 
 
-def _other_shards(work: Work, wiring: Wiring) -> str | None:
+def other_shards(work: Work, wiring: Wiring) -> str | None:
     has = counted(work.shard_count, "shard") if work.shard_count else "no shards"
     if wiring.has_counted_shards:  # their number follows from the inputs
         return None if work.shard_count else f"it has {has}"
@@ -62,16 +62,31 @@ def _change_of_recipe(made: Provenance, expected: Expectation) -> str | None:
         return None
     if made.recipe is None:
         return "it was not made from this definition"
-    changed = [
-        label
+    # A part that an older record lacks counts as equal, so that an upgrade reruns nothing.
+    changed = {
+        label: None
         for part, label in _PARTS_OF_A_RECIPE.items()
-        if made.recipe.get(part) != expected.recipe.get(part)
-    ]
+        if part in made.recipe and made.recipe[part] != expected.recipe.get(part)
+    }
     if changed:
         return f"{' and '.join(changed)} changed"
-    is_misplaced = made.is_outside_image and expected.needs_image
-    return "it was made outside its image" if is_misplaced else None
+    return image_difference(made.recipe, made.is_outside_image, expected)
+
+
+def image_difference(recipe: Recipe, is_outside_image: bool, expected: Expectation) -> str | None:
+    """Why a result that has the right key was not made in the right image."""
+    if not (expected.needs_image and expected.recipe):
+        return None
+    if is_outside_image:
+        return "it was made outside its image"
+    return "its image changed" if recipe.get("image") != expected.recipe.get("image") else None
 
 
 def label_of(read: Input, home_target: str) -> str:
     return printable(read.work if read.target == home_target else f"{read.work}@{read.target}")
+
+
+def with_image_of(made: Provenance, expected: Expectation) -> Recipe:
+    """The present recipe, but for the image, of which equal keys prove nothing."""
+    ours = {n: v for n, v in (expected.recipe or {}).items() if n not in PARTS_OF_THE_IMAGE}
+    return ours | {n: v for n, v in (made.recipe or {}).items() if n in PARTS_OF_THE_IMAGE}

@@ -1,13 +1,12 @@
 """Finds the results that meet a step's dependencies, or says what is missing."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from linkwork.artifacts.catalog import Unmatched
 from linkwork.core.errors import BadData, NotReady
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
-from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import StepSettings
 from linkwork.model.document import Document
 from linkwork.model.wiring import Dependency
@@ -20,17 +19,14 @@ class MetDependency:
     work: Work
 
 
-def check_dependencies(step: StepSettings, own: Document, ledger: Ledger) -> list[MetDependency]:
-    documents = {own.target: own}
+def check_dependencies(step: StepSettings, read: Callable[[str], Document]) -> list[MetDependency]:
     met, unmet = [], []
     for dependency in step.dependencies:
-        target = dependency.target or own.target
-        if target not in documents:
-            documents[target] = ledger.read(target)
-        work = documents[target].work(dependency.work)
+        target = dependency.target or step.target
+        work = read(target).work(dependency.work)
         if lack := unmet_reason(dependency, work):
-            elsewhere = "" if target == own.target else f" on target {quoted(target)}"
-            advice = spelling_advice(dependency, documents[target].record_names)
+            elsewhere = "" if target == step.target else f" on target {quoted(target)}"
+            advice = spelling_advice(dependency, read(target).record_names)
             unmet.append(f"{quoted(dependency.work)}{elsewhere} {lack}{advice}")
         elif work:
             logger().debug(

@@ -1,14 +1,18 @@
 """Finds the members of a gather: the targets whose result of one work it reads."""
 
+import heapq
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple, TextIO
+from itertools import groupby, islice
+from typing import NamedTuple
 
-from linkwork.core.errors import NotReady
-from linkwork.core.names import joint_hash
+from linkwork.artifacts.catalog import Unmatched, select
+from linkwork.artifacts.download import Delivery
+from linkwork.artifacts.loading import load_results, with_what_exists
+from linkwork.core.errors import BadData, NotReady
+from linkwork.core.names import joint_hash, key_segment
 from linkwork.core.text import listing, printable, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import StepSettings
@@ -16,6 +20,7 @@ from linkwork.model.document import Document
 from linkwork.model.record import Input, Result
 from linkwork.model.wiring import Gather
 from linkwork.model.work import Work
+from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
 from linkwork.stores.ports import View
 
@@ -101,58 +106,64 @@ def no_members(gather: Gather, reader: str) -> NotReady:
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gathered:
+    """One gather, as a step has found it."""
+
     gather: Gather
     survey: Survey
-    members: Sequence[Sequence[Result]]  # only as much of each as a download needs
-
-    def as_input_of(self, reader: str, *, has_recipe: bool) -> Input:
-        return self.survey.as_input_of(reader, has_recipe=has_recipe)
+    members: list[list[Result]] = field(default_factory=list)  # only what a download needs
+    incomplete: list[str] = field(default_factory=list)
 
 
-def gather_records(step: StepSettings, folder: Path, ledger: Ledger) -> list[Gathered]:
-    """Finds the members, and writes `<work>.jsonl` into the folder."""
-    gathered, gathers = [], step.wiring.gathers
-    for work in dict.fromkeys(gather.work for gather in gathers):
-        folder.mkdir(exist_ok=True)
-        with (folder / f"{work}.jsonl").open("w", encoding="utf-8") as index:
-            listed: set[str] = set()  # two patterns may share a member
-            own = (gather for gather in gathers if gather.work == work)
-            gathered += [_gather(gather, step, index, listed, ledger) for gather in own]
+def gather_records(
+    step: StepSettings, ledger: Ledger, write: Callable[[str, str], object]
+) -> list[Gathered]:
+    """Finds the members. `write` gets each gathered work with each line of its `<work>.jsonl`."""
+    gathered = []
+    for gather in step.wiring.gathers:
+        sources = tuple(step.run.sources.get(gather.work, ()) if step.run else ())
+        gathered.append(Gathered(gather, Survey(gather.work, gather.pattern, sources)))
+    for name in sorted({gather.work for gather in step.wiring.gathers}):
+        scans = [
+            _members(each, step.target, ledger) for each in gathered if each.gather.work == name
+        ]
+        # In order of id, and once each, however many patterns share a member.
+        for _, same in groupby(heapq.merge(*scans, key=_target_of), _target_of):
+            for line in _lines_of(next(same)):
+                write(name, line)
+    for each in gathered:
+        each.survey.refuse_partial(step.target)
+        if each.incomplete:
+            raise NotReady(
+                f"{printable(str(each.gather))} cannot be gathered yet: it is incomplete on "
+                f"{listing(each.incomplete)}.",
+                "Run it there first.",
+            )
+        if not each.survey.marks:
+            raise no_members(each.gather, step.target)
     return gathered
 
 
-def _gather(
-    gather: Gather, step: StepSettings, index: TextIO, listed: set[str], ledger: Ledger
-) -> Gathered:
-    reader, sources = step.target, tuple(step.run.sources.get(gather.work, ()) if step.run else ())
-    survey, members, incomplete = Survey(gather.work, gather.pattern, sources), [], []
-    for fields in ledger.matching(gather.pattern, View("work", gather.work, sources)):
+def _target_of(work: Work) -> str:
+    return work.newest.target
+
+
+def _members(gathered: Gathered, reader: str, ledger: Ledger) -> Iterator[Work]:
+    gather, survey = gathered.gather, gathered.survey
+    for fields in ledger.matching(gather.pattern, View("work", gather.work, survey.sources)):
         if (target := fields["id"]) == reader:
             continue
         document = Document(target, fields)
         if not (survey.admits(document) and (work := document.work(gather.work))):
             continue
         if work.incomplete_reason:
-            incomplete.append(target)
+            gathered.incomplete.append(target)
             continue
         survey.marks[target] = MemberIds.of(work)
-        if target not in listed:
-            listed.add(target)
-            index.writelines(_lines_of(work))
         if gather.items:
-            members.append([_slim(result) for result in work.results])
-    survey.refuse_partial(reader)
-    if incomplete:
-        raise NotReady(
-            f"{printable(str(gather))} cannot be gathered yet: it is incomplete on "
-            f"{listing(incomplete)}.",
-            "Run it there first.",
-        )
-    if not survey.marks:
-        raise no_members(gather, reader)
-    return Gathered(gather, survey, members)
+            gathered.members.append([_slim(result) for result in work.results])
+        yield work
 
 
 def _lines_of(work: Work) -> Iterator[str]:
@@ -163,8 +174,27 @@ def _lines_of(work: Work) -> Iterator[str]:
             "matrix": result.matrix,
             "metadata": plain(result.metadata),
         }
-        yield json.dumps(line, ensure_ascii=False) + "\n"
+        yield json.dumps(line, ensure_ascii=False, sort_keys=True) + "\n"
 
 
 def _slim(result: Result) -> Result:
     return replace(result, record={"artifacts": None}, inputs=(), recipe=None)
+
+
+def member_deliveries(
+    gather: Gather, members: Sequence[Sequence[Result]], stores: Stores
+) -> Iterator[Delivery]:
+    everything = [result for results in members for result in results]
+    loaded = iter(load_results(everything, stores, gather.items))
+    for results in members:
+        target = results[0].target
+        try:
+            chosen = select(list(islice(loaded, len(results))), gather.items)
+        except Unmatched as error:
+            available = with_what_exists(error, results, gather.items, stores).available
+            raise BadData(
+                f"the gather needs {error.items} from {quoted(gather.work)} on target "
+                f"{quoted(target)}, which published: {available}.",
+                "End an item with ? if it may be absent.",
+            ) from None
+        yield from (Delivery(each, f"{gather.work}/{key_segment(target)}/") for each in chosen)

@@ -6,9 +6,10 @@ The dependency's entries are cut into pieces, and each piece goes whole to one s
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
+from operator import itemgetter
 
-from linkwork.artifacts.catalog import Contents, chosen_in, matches_in
+from linkwork.artifacts.catalog import Contents, chosen_in, matches_in, select
 from linkwork.artifacts.loading import load_results, load_selected
 from linkwork.artifacts.manifest import Entry
 from linkwork.artifacts.selection import ANY_DEPTH, match_items, may_name
@@ -40,6 +41,35 @@ def counted_share(work: Work, items: Sequence[str], shard: Shard, stores: Stores
     contents, pieces = _matches(work, items, stores)
     check_count(work, len(pieces), shard)
     return [replace(contents, entries=pieces[shard.index])]
+
+
+def all_shares(
+    work: Work, items: Sequence[str], dealt_to: int | None, stores: Stores
+) -> list[list[Contents]]:
+    """Each shard's `dealt_share` or, without `dealt_to`, its `counted_share`, in one pass."""
+    if dealt_to is None and work.shard_count:
+        return [select([each], items) for each in load_results(work.results, stores, items)]
+    if dealt_to is None:
+        contents, matches = _matches(work, items, stores)
+        return [[replace(contents, entries=piece)] for piece in matches]
+    whole, loaded = (
+        list(filter(_deals_directories, items)),
+        load_selected(work.results, items, stores),
+    )
+    pieces = [(n, piece) for n, each in enumerate(loaded) for piece in _pieces(each, whole)]
+    return [
+        [
+            replace(loaded[number], entries=[entry for _, piece in own for entry in piece])
+            for number, own in groupby(pieces[slice(*_bounds(len(pieces), shard))], itemgetter(0))
+        ]
+        for shard in (Shard(index, dealt_to) for index in range(dealt_to))
+    ]
+
+
+def _bounds(pieces: int, shard: Shard) -> tuple[int, int]:
+    """The numbers of a shard's first piece, and of the next shard's."""
+    start, end = (-(-pieces * index // shard.count) for index in (shard.index, shard.index + 1))
+    return start, end
 
 
 def check_count(work: Work, count: int, shard: Shard) -> None:
@@ -77,7 +107,7 @@ def dealt_share(work: Work, items: Sequence[str], shard: Shard, stores: Stores) 
         known = dict(enumerate(load_selected(work.results, items, stores)))
         counts = [len(_pieces(contents, whole)) for contents in known.values()]
     firsts = list(accumulate(counts, initial=0))
-    start, end = (-(-firsts[-1] * index // shard.count) for index in (shard.index, shard.index + 1))
+    start, end = _bounds(firsts[-1], shard)
     touched = [n for n in range(len(counts)) if max(firsts[n], start) < min(firsts[n + 1], end)]
     if not known:
         loaded = load_results([work.results[number] for number in touched], stores, items)
@@ -117,7 +147,8 @@ def _pieces(contents: Contents, whole: Sequence[str]) -> list[Piece]:
         piece.append(entry)
         if entry.kind == "dir":
             piece_of[entry.path] = piece
-    return pieces
+    # A manifest has links in the order in which they were put, which no digest covers.
+    return sorted(pieces, key=lambda piece: piece[0].path.split("/"))
 
 
 def _counts_from_records(results: Sequence[Result], items: Sequence[str]) -> list[int] | None:

@@ -76,7 +76,9 @@ def _text_in(result: Result, reference: re.Match[str]) -> str:
             f"target {quoted(result.target)}, which has: {listing(result.metadata)}.",
             "Check the key.",
         ) from None
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    )
 
 
 def _value_at(metadata: Any, key: str) -> Any:

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Generic, TypeVar
 
 from linkwork.core.errors import Failure, as_failure
+from linkwork.core.names import Key
 from linkwork.ledger.ledger import Ledger
+from linkwork.model.attempt import StepSettings
 from linkwork.model.definition import Expectation
-from linkwork.resolve.currency import Currency
+from linkwork.resolve.currency import Currency, Resolved, resolve_keys
 from linkwork.resolve.gathers import Survey
 
 T = TypeVar("T")
@@ -86,10 +88,19 @@ class SharedSurveys:
     def __init__(self, ledger: Ledger, expectations: dict[str, Expectation]) -> None:
         self.ledger, self.expectations = ledger, expectations
         self._surveys: dict[tuple[str, str], Background[Survey]] = {}
+        self._keys: dict[Key, Background[Resolved | None]] = {}
 
     def of(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
         fresh = Background(partial(self._take, work, pattern, sources))
         reading = self._surveys.setdefault((work, pattern), fresh).read()
+        if reading is None:
+            raise StillSurveying
+        return reading.value
+
+    def keys_of(self, step: StepSettings) -> Resolved | None:
+        """For a work that gathers, whose keys take the manifests of all its members."""
+        fresh = Background(lambda: resolve_keys(step, cache(self.ledger.read), self.ledger))
+        reading = self._keys.setdefault((step.target, step.work), fresh).read()
         if reading is None:
             raise StillSurveying
         return reading.value
@@ -107,3 +118,6 @@ class NonBlockingCurrency(Currency):
 
     def _survey(self, name: str, pattern: str, sources: tuple[str, ...]) -> Survey:
         return self._shared.of(name, pattern, sources)
+
+    def _resolve(self, step: StepSettings) -> Resolved | None:
+        return self._shared.keys_of(step) if step.wiring.gathers else super()._resolve(step)

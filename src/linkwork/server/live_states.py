@@ -13,7 +13,8 @@ from linkwork.model.record import Fields
 from linkwork.model.work import Work
 from linkwork.pipeline.board import ObservedRun
 from linkwork.pipeline.runner import RunStatus
-from linkwork.resolve.currency import Currency, Verdict
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.verdict import Verdict
 from linkwork.server.activity import Activity, WorkActivity
 from linkwork.server.background import NonBlockingCurrency, SharedSurveys, StillSurveying
 from linkwork.server.driver import Driver

@@ -122,7 +122,7 @@ def named_attempt(document: Document, work: str, shard: int | None, id: str) -> 
     """The attempt whose id starts with `id`, or that of such a result in `lw history`."""
     known = {each.id: [each] for each in _attempts_of(document, work)}
     current = document.work(work)
-    history = [(each.id, each.work) for each in replaced_results(document).get(work, ())]
+    history = [(each.id, each.work) for each in replaced_results(document, work)]
     for whole, made in history + ([(str(current.identity.attempt), current)] if current else []):
         known[whole] = list(chain.from_iterable(map(_logged, made.results)))
     found = [key for key in known if id and key.startswith(id.lower()) and known[key]]

@@ -8,7 +8,8 @@ from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import Document
 from linkwork.model.record import SUCCEEDED, Fields, inputs_as_fields
 from linkwork.model.work import Work
-from linkwork.resolve.currency import Currency, Verdict
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.verdict import Verdict
 from linkwork.stores.encoding import plain
 
 State = Literal[

@@ -15,7 +15,7 @@ from linkwork.model.document import Document
 from linkwork.model.record import Fields
 from linkwork.model.wiring import Variables
 from linkwork.model.work import Work
-from linkwork.resolve.currency import Currency, Surveys
+from linkwork.resolve.currency import Currency, Surveys, WorkedOut
 from linkwork.status.overview import Expectations
 from linkwork.status.states import State, state_by
 from linkwork.stores.encoding import plain
@@ -61,7 +61,7 @@ def rows_of(
         ledger.matching(pattern, WHOLE if judges else View("work", name))
     ):
         if number % _TARGETS_JUDGED_TOGETHER == 0:  # it remembers each of its verdicts
-            currency = Currency(ledger, expectations, surveys=surveys, is_scan=True)
+            currency = Currency(ledger, expectations, worked_out=WorkedOut(surveys), is_scan=True)
         target = fields["id"]
         try:
             currency.documents.add(Document(target, fields))

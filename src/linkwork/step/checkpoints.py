@@ -7,7 +7,7 @@ once the entry names it.
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -28,10 +28,11 @@ from linkwork.ledger.attempt_entries import SECONDS_BETWEEN_RENEWALS, AttemptEnt
 from linkwork.ledger.attempt_writers import CheckpointEntry, withdraw_checkpoints
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import Attempt
+from linkwork.model.definition import PARTS_OF_THE_IMAGE
 from linkwork.model.document import Document
-from linkwork.model.record import Input, Result, Stored
-from linkwork.model.wiring import Variables
+from linkwork.model.record import Result, Stored
 from linkwork.step.directories import make_directory
+from linkwork.step.plan import Plan
 from linkwork.stores.connect import Stores
 
 CHECKPOINT_DIRECTORY = ".lw-checkpoint"  # in LW_OUTDIR, which every sidecar can already read
@@ -41,23 +42,38 @@ _SECONDS_OVERDUE = 60
 _SECONDS_TO_CANCEL = 5
 
 
-def checkpoint_key(attempt: Attempt, inputs: Sequence[Input], variables: Variables) -> str:
-    """The same for the attempts that may resume one another."""
-    run, count = attempt.run, attempt.shard and attempt.shard.count
-    made_by = [attempt.version, attempt.recipe, bool(run and run.is_outside_image)]
-    made_by += [attempt.command] if attempt.command else []
-    return short_hash(attempt.work, count, made_by, sorted(str(r.mark) for r in inputs), variables)
+def checkpoint_keys(plan: Plan) -> list[str]:
+    """The key under which the attempt saves, and then the one that format 2 would have used."""
+    attempt, recipe = plan.attempt, plan.attempt.recipe or {}
+    is_outside_image = bool(attempt.run and attempt.run.is_outside_image)
+    image = None if is_outside_image else [recipe.get(part) for part in PARTS_OF_THE_IMAGE]
+    own = short_hash(plan.key, image)
+
+    old_parts = ("run", "code", "env", "image", "version", "wiring")
+    made_by: list[object] = [
+        attempt.version,
+        {n: recipe[n] for n in old_parts if n in recipe} or None,
+    ]
+    made_by += [is_outside_image, *filter(None, [attempt.command])]
+    variables = {name: value for name, value in plan.variables.items() if name[:3] != "LW_"}
+    count, marks = attempt.shard and attempt.shard.count, sorted(str(r.mark) for r in plan.inputs)
+    return [own, short_hash(attempt.work, count, made_by, marks, variables)]
 
 
 def lay_out_checkpoint(
-    attempt: Attempt, key: str, document: Document, outdir: Path, stores: Stores, progress: Progress
+    attempt: Attempt,
+    keys: Container[str],
+    document: Document,
+    outdir: Path,
+    stores: Stores,
+    progress: Progress,
 ) -> None:
     """Leaves the directory as the last whole save has it, or empty."""
     log, directory = logger(), outdir / CHECKPOINT_DIRECTORY
     remove_tree(directory)
     if os.path.lexists(directory):
         raise BadData(f"the old checkpoint in {directory} cannot be removed.", "Empty LW_OUTDIR.")
-    for saved in resumable(document, key, attempt.started):
+    for saved in resumable(document, keys, attempt.started):
         if _is_before_force(saved, attempt):
             break
         try:
@@ -73,10 +89,12 @@ def lay_out_checkpoint(
 
 
 def forget_what_force_rules_out(
-    attempt: Attempt, key: str, document: Document, ledger: Ledger
+    attempt: Attempt, keys: Container[str], document: Document, ledger: Ledger
 ) -> None:
     """Withdraws the checkpoints from before a forced run, so that no later submit resumes one."""
-    earlier = [t for t in resumable(document, key, attempt.started) if _is_before_force(t, attempt)]
+    earlier = [
+        t for t in resumable(document, keys, attempt.started) if _is_before_force(t, attempt)
+    ]
     withdraw_checkpoints(attempt.target, earlier, ledger)
 
 

@@ -2,7 +2,7 @@
 
 lw-wrap     installed by `prepare`
 skip        created by `prepare` if the run already has the result: the wrapper then exits 0
-env         written by `prepare`: more variables for the program, as NAME=value, each ended by NUL
+env         written by `prepare`: NAME=value to give, or NAME to withhold, each ended by NUL
 keep-logs   created by `prepare` if the wrapper is to copy the program's output
 usage       written by the wrapper: lines of a name and a number, at its start and at its end
 claim       linked into place by the wrapper, which holds its lock for as long as it lives
@@ -13,6 +13,7 @@ import fcntl
 import os
 import re
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,6 @@ from linkwork.artifacts.untrusted import open_regular, read_small
 from linkwork.core.errors import BadConfig, Failure
 from linkwork.core.text import duration_text, quoted, size_text
 from linkwork.model.attempt import Usage
-from linkwork.model.wiring import Variables
 from linkwork.step.directories import make_directory, write_whole
 from linkwork.step.supervision.ending import Ending, Reason
 
@@ -54,9 +54,12 @@ class Control:
     def skip_program(self) -> None:
         (self._directory / "skip").touch()
 
-    def pass_variables(self, variables: Variables) -> None:
-        text = "".join(f"{name}={value}\0" for name, value in variables.items())
-        write_whole(self._directory / "env", text.encode())
+    def pass_variables(self, variables: Mapping[str, str | None]) -> None:
+        """None keeps a variable of the container from the program."""
+        entries = (
+            name if value is None else f"{name}={value}" for name, value in variables.items()
+        )
+        write_whole(self._directory / "env", "".join(f"{each}\0" for each in entries).encode())
 
     def keep_logs(self) -> None:
         (self._directory / "keep-logs").touch()

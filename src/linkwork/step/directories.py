@@ -2,8 +2,12 @@
 
 import json
 import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TextIO
 
 from linkwork.core.errors import BadConfig
 from linkwork.core.text import quoted
@@ -22,10 +26,22 @@ class Directories:
         for directory in (self.outdir, self.outdir / "artifacts"):
             make_directory(directory, "LW_OUTDIR", for_any_user=for_any_user)
 
-    def write_workflow(self, fields: Record) -> None:
+    def write_workflow(self, fields: Record, *, sort_keys: bool = False) -> None:
         shown = {name: value for name, value in fields.items() if name != "_lw"}
-        text = json.dumps(plain(shown), ensure_ascii=False, allow_nan=False)
+        text = json.dumps(plain(shown), ensure_ascii=False, allow_nan=False, sort_keys=sort_keys)
         write_whole(self.indir / "workflow.json", text.encode())
+
+    @contextmanager
+    def writing_gathered(self) -> Iterator[Callable[[str, str], object]]:
+        """Gives a function that adds a line to a gathered work's `gathered/<work>.jsonl`."""
+        with ExitStack() as files:
+
+            @cache
+            def file_of(work: str) -> TextIO:
+                (folder := self.indir / "gathered").mkdir(exist_ok=True)
+                return files.enter_context((folder / f"{work}.jsonl").open("w", encoding="utf-8"))
+
+            yield lambda work, line: file_of(work).write(line)
 
 
 def check_apart(indir: Path | None, outdir: Path | None) -> None:

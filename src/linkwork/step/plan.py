@@ -27,6 +27,7 @@ class Plan:
     inputs: tuple[Input, ...] = ()
     outputs: tuple[str, ...] = ()
     is_already_made: bool = False  # its run already has this result, so the program is skipped
+    key: str | None = None  # of its spec
     matrix: Variables = field(default_factory=dict)
     variables: Variables = field(default_factory=dict)  # for the program; `publish` needs none
     keeps_logs: bool = False
@@ -50,6 +51,7 @@ def save_plan(plan: Plan, state_dir: Path) -> None:
         "run": attempt.run and asdict(attempt.run),
         "job": attempt.job,
         "is_already_made": plan.is_already_made,
+        "key": plan.key,
         "matrix": plan.matrix,
         "indir": plan.indir and str(plan.indir),
         "given": plan.given,
@@ -79,6 +81,7 @@ def load_plan(state_dir: Path) -> Plan:
             inputs,
             tuple(fields["outputs"]),
             is_already_made=fields["is_already_made"],
+            key=fields["key"],
             matrix=fields["matrix"],
             indir=fields["indir"] and Path(fields["indir"]),
             given=tuple(fields["given"]),

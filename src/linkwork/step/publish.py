@@ -82,6 +82,7 @@ def draft_of(plan: Plan, outputs: Outputs, metadata: Mapping[str, Any]) -> Draft
         matrix=plan.matrix,
         leaves=outputs.leaves if plan.attempt.shard else (),
         usage=plan.usage,
+        key=plan.key,
     )
 
 

@@ -45,13 +45,17 @@ class PodSettings:
 
 def read_step_settings(read: Reader) -> StepSettings:
     wiring, run = read_wiring(read), read.optional("LW_RUN", _parse_run)
+    shard = _read_shard(read, wiring, run)
+    if run:
+        # For a counted split, the scheduler has put the number in the place of `auto`.
+        shards = None if run.has_counted_shards else wiring.shards
+        wiring = replace(wiring, shards=shards, hides_index=run.hides_index)
     return StepSettings(
         target=read.required("LW_TARGET_ID", parse_target, strip=False),
         work=read.required("LW_WORK_NAME", parse_work),
         version=read.required("LW_WORK_VERSION", parse_version),
-        # The scheduler has put the number in the place of `auto`.
-        wiring=replace(wiring, shards=None) if run and run.has_counted_shards else wiring,
-        shard=_read_shard(read, wiring),
+        wiring=wiring,
+        shard=shard,
         run=run,
         is_from_file=read.is_set("LW_SCRATCH_DIR"),
         keeps_logs=read.optional("LW_KEEP_LOGS", one_of("true", "false")) == "true",
@@ -68,7 +72,7 @@ def _job_by_host_name(read: Reader) -> str | None:
 
 
 def run_setting(run: RunTag) -> str:
-    return json.dumps(asdict(run))
+    return json.dumps(asdict(run), separators=(",", ":"))
 
 
 def _parse_run(text: str) -> RunTag:
@@ -125,7 +129,7 @@ def _parse_secret_names(text: str) -> tuple[str, ...]:
     return _parse_variable_names(text)
 
 
-def _read_shard(read: Reader, wiring: Wiring) -> Shard | None:
+def _read_shard(read: Reader, wiring: Wiring, run: RunTag | None) -> Shard | None:
     if is_auto(read):
         read.refuse(f"LW_SHARDS={AUTO} is for templates: in a Job of your own, give the number")
     if wiring.matrix and not read.is_set("LW_SHARDS"):
@@ -142,5 +146,6 @@ def _read_shard(read: Reader, wiring: Wiring) -> Shard | None:
         return None
     if not is_indexed:
         read.refuse("LW_SHARDS needs JOB_COMPLETION_INDEX: use a Job with completionMode: Indexed")
-    index = read.optional("JOB_COMPLETION_INDEX", integer(0, count - 1))
-    return None if index is None else Shard(index, count)
+    indexes = run.indexes if run and run.indexes else range(count)
+    index = read.optional("JOB_COMPLETION_INDEX", integer(0, len(indexes) - 1))
+    return None if index is None else Shard(indexes[index], count)

@@ -28,7 +28,9 @@ AUTO = "auto"
 def settings_for(wiring: Wiring) -> dict[str, str]:
     """The step's settings that mean the same. Those that would be empty are left out."""
     settings = {
-        "LW_DEPENDS": "\n".join(map(dependency_line, wiring.dependencies)),
+        "LW_DEPENDS": "\n".join(
+            dependency_line(each) for each in wiring.dependencies if not each.is_implied
+        ),
         "LW_OUTPUTS": ";".join(wiring.outputs),
         "LW_SHARDS": AUTO if wiring.has_counted_shards else str(wiring.shards or ""),
         "LW_SPLIT": wiring.split or "",

@@ -4,7 +4,7 @@ It acts on the entries in a document, never on a listing of the bucket.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -21,9 +21,10 @@ from linkwork.ledger.attempt_entries import (
     entries_in,
     surplus_logs,
 )
-from linkwork.ledger.history import replaced_results
+from linkwork.ledger.history import entries_of, replaced_results
 from linkwork.ledger.ledger import Ledger
-from linkwork.ledger.retirement import Retirer, is_kept_as_a_source
+from linkwork.ledger.listings import attempts_in, listed_attempts
+from linkwork.ledger.retirement import Retirer, is_kept_as_a_source, is_path_segment
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import Document
 from linkwork.model.record import Record, field, refuse_newer_format
@@ -44,7 +45,8 @@ class Garbage:
     attempt: str
     fields: Record
     section: str
-    is_named: bool  # by a current result, as after a late write of its ticket
+    is_named: bool  # by a result or a set, so that only the entry goes, and none of its objects
+    while_in: str | None = None  # the record that must still name it for the entry to go
     # Where only a part of the prefix is garbage: whether an object is, by its key below the prefix.
     covers: Callable[[str, Listed], bool] = lambda key, item: True
     stays: bool = False  # the entry, for the sake of the rest
@@ -67,9 +69,25 @@ class Garbage:
     def path(self) -> str:
         return f"_lw.{self.section}.{self.attempt}"
 
+    def still_stands_in(self, bookkeeping: Record) -> bool:
+        """A prefix that was retired again since may have been a result, and be in the history."""
+        fields = bookkeeping.get(self.section, {}).get(self.attempt)
+        if self.section == "retired" and isinstance(fields, Mapping):
+            return bool(fields.get("since") == self.fields["since"])
+        return fields is not None
+
     @property
     def unchanged(self) -> dict[str, object]:
-        return {f"{self.path}.{name}": self.fields.get(name, ABSENT) for name in ("since", "token")}
+        stamps = {f"{self.path}.{n}": self.fields.get(n, ABSENT) for n in ("since", "token")}
+        return stamps | ({f"works.{self.while_in}.attempt": self.attempt} if self.while_in else {})
+
+
+@dataclass(frozen=True)
+class Due:
+    """What is due on one target."""
+
+    unlistings: Sequence[Change]  # each takes a result out of the history
+    garbage: Sequence[Garbage]
 
 
 class Collector:
@@ -80,32 +98,63 @@ class Collector:
         self._stores, self._ledger, self._keep = stores, Ledger(stores), keep
         self._grace = timedelta(seconds=grace)
 
-    def survey(self, target: str) -> list[Garbage]:
-        """The target's entries that are older than the grace period, and not to be kept."""
+    def survey(self, target: str, *, foresees: bool = True) -> Due:
+        """The entries that are older than the grace period, and that nothing lists.
+
+        If it `foresees`, that includes those that only the results which are due still list.
+        """
         document, now = self._ledger.read(target), self._ledger.now()
         for name, record in document.records.items():
             refuse_newer_format(target, name, record)
-        named, kept = _named_in(document), self._kept_in(document)
-        entries = [
-            _parse(target, *item, named, section)
-            for section, items in (("pending", document.pending), ("retired", document.retired))
-            for item in items.items()
-        ]
-        due = [
-            # The log of a failed attempt outlives its upload.
-            replace(entry, covers=_is_no_log) if _has_own_log(entry, document) else entry
-            for entry in entries
-            if now - entry.since >= self._grace and entry.attempt not in kept
-            if not self._is_a_kept_source(entry, document)
-        ]
-        return [*due, *_due_logs(document, named, now), *self._due_checkpoints(document, now)]
+        kept = self._kept_in(document)
+        unlistings = dict(self._due_history(document, kept, now))
+        named = listed_attempts(document, unlistings if foresees else ())
+        in_works = {r.get("attempt"): n for n, r in document.records.items() if isinstance(r, dict)}
+        due = []
+        for section, items in (("pending", document.pending), ("retired", document.retired)):
+            for attempt, fields in items.items():
+                entry = _parse(target, attempt, fields, named, section)
+                if now - entry.since < self._grace:
+                    continue
+                if entry.is_named and not entry.is_ticket:
+                    # Only while it is in `works` does a listed attempt need no entry.
+                    if is_path_segment(in_works.get(attempt)):
+                        due.append(replace(entry, while_in=in_works[attempt]))
+                elif "result" in fields:  # it is in the history of format 1 or 2
+                    if fields["result"] not in kept and not self._is_an_old_source(entry, document):
+                        if self.is_ours(entry):
+                            unlistings[attempt] = Change({}, unset=[f"{entry.path}.result"])
+                        due += [entry] if foresees else []
+                elif _has_own_log(entry, document):  # that outlives the upload of a failed attempt
+                    due.append(replace(entry, covers=_is_no_log))
+                else:
+                    due.append(entry)
+        due += [*_due_logs(document, named, now), *self._due_checkpoints(document, now)]
+        return Due([*unlistings.values()], due)
 
-    def _is_a_kept_source(self, entry: Garbage, document: Document) -> bool:
-        if self._takes_sources or entry.is_named or not is_kept_as_a_source(entry.fields):
+    def _due_history(
+        self, document: Document, kept: Container[str], now: datetime
+    ) -> Iterator[tuple[str, Change]]:
+        for id, entry in entries_of(document).items():
+            is_source = entry.get("source") is True
+            since = entry.get("released", entry.get("since")) if is_source else entry.get("since")
+            is_spared = is_source and "released" not in entry and not self._takes_sources
+            is_due = isinstance(since, datetime) and now - since >= self._grace
+            if is_due and id not in kept and not is_spared and self._owns(document, id, entry):
+                path = f"_lw.history.{id}"
+                yield id, Change({f"{path}.token": entry.get("token", ABSENT)}, unset=[path])
+
+    def _owns(self, document: Document, id: str, entry: Record) -> bool:
+        retired = (document.retired.get(attempt) for attempt in attempts_in(document, id, entry))
+        places = {
+            (each.get("bucket"), each.get("home")) for each in retired if isinstance(each, dict)
+        }
+        return places <= {self._ledger.place}
+
+    def _is_an_old_source(self, entry: Garbage, document: Document) -> bool:
+        if self._takes_sources or not is_kept_as_a_source(entry.fields):
             return False
-        if "source" in entry.fields:
-            return True
-        # From before format 3, when a removal did not mark it, and only a program had a log.
+        # In those formats a removal did not mark it, and only a program had a log.
         if entry.fields["work"] not in document.record_names:
             return False
         return not self._stores.retry(
@@ -130,14 +179,11 @@ class Collector:
                 yield replace(entry, covers=is_earlier, stays=True)
                 superseded.add(key)
 
-    def _kept_in(self, document: Document) -> set[str | None]:
-        """The attempts that `--keep` spares. It spares nothing of a work that has been removed."""
-        histories = replaced_results(document) if self._keep else {}
+    def _kept_in(self, document: Document) -> set[str]:
+        """The results that `--keep` spares. It spares none of a work that has been removed."""
+        works = document.record_names if self._keep else ()
         return {
-            result.attempt
-            for work, history in histories.items()
-            for past in history[: self._keep if work in document.record_names else 0]
-            for result in past.work.results
+            past.id for work in works for past in replaced_results(document, work)[: self._keep]
         }
 
     def abandoned_sets(self, target: str) -> list[ShardSet]:
@@ -159,10 +205,20 @@ class Collector:
         retired = {f"_lw.retired.{ticket.attempt}": fields | {"since": self._ledger.now()}}
         return self._ledger.update(ticket.target, Change(ticket.unchanged, retired, [ticket.path]))
 
-    def unlist(self, *entries: Garbage) -> None:
-        """Takes entries out of the history before their objects go, so that none is half there."""
-        going = (entry for entry in entries if not entry.stays)
-        if paths := [f"{e.path}.{k}" for e in going for k in ("result", "save") if k in e.fields]:
+    def unlist(self, target: str, unlistings: Sequence[Change]) -> None:
+        """Takes results out of the history. One that has changed since the survey stays."""
+        together = Change(
+            {path: value for each in unlistings for path, value in each.expect.items()},
+            unset=[path for each in unlistings for path in each.unset],
+        )
+        if unlistings and not self._ledger.update(target, together):
+            for each in unlistings:
+                self._ledger.update(target, each)
+
+    def withdraw_checkpoints(self, *entries: Garbage) -> None:
+        """So that no attempt resumes from one that is half deleted."""
+        going = (entry for entry in entries if "save" in entry.fields and not entry.stays)
+        if paths := [f"{entry.path}.save" for entry in going]:
             self._ledger.update(entries[0].target, Change({}, unset=paths))
 
     def objects_of(self, *entries: Garbage) -> Iterator[list[Listed]]:
@@ -175,7 +231,7 @@ class Collector:
             still_listed = [
                 (entry, objects, has_more)
                 for (entry, _), (objects, has_more) in zip(places, pages, strict=True)
-                if objects and entry.attempt in own.get(entry.section, ())
+                if objects and entry.still_stands_in(own)
             ]
             garbage = [
                 item
@@ -210,14 +266,14 @@ def _due_logs(document: Document, named: set[str], now: datetime) -> Iterator[Ga
     surplus = surplus_logs(document, now)
     for attempt, fields in document.logs.items():
         entry = _parse(document.target, attempt, fields, named, "logs")
-        if entry.is_named or "result" in document.retired.get(attempt, ()):
+        if entry.is_named or "manifest_sha256" in document.retired.get(attempt, ()):
             yield replace(entry, is_named=True)
         elif now - fields["since"] >= KEPT_FOR or attempt in surplus:
             yield replace(entry, covers=lambda key, _: key.startswith(LOG_FOLDER))
 
 
 def _has_own_log(entry: Garbage, document: Document) -> bool:
-    return entry.attempt in document.logs and "result" not in entry.fields
+    return entry.attempt in document.logs and "manifest_sha256" not in entry.fields
 
 
 def _is_no_log(key: str, _item: Listed) -> bool:
@@ -227,13 +283,6 @@ def _is_no_log(key: str, _item: Listed) -> bool:
 def _is_of_an_earlier_save(save: int, before: datetime, key: str, item: Listed) -> bool:
     number = key.partition("/")[0]
     return number.isdecimal() and int(number) < save and item.modified <= before
-
-
-def _named_in(document: Document) -> set[str]:
-    """The attempts and prefixes of its results and staged shards."""
-    records = [record for record in document.records.values() if isinstance(record, Mapping)]
-    records += [member.record for each in ShardSet.all_in(document) for member in each.members]
-    return {str(record.get(name)) for record in records for name in ("attempt", "prefix")}
 
 
 def _parse(target: str, attempt: str, fields: Record, named: set[str], section: str) -> Garbage:

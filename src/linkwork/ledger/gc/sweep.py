@@ -10,6 +10,7 @@ from linkwork.core.errors import BadConfig, BadData
 from linkwork.core.text import listing, quoted
 from linkwork.ledger.deployment import DEPLOYMENT_PATH, is_same_deployment
 from linkwork.ledger.gc.collector import Collector, Garbage
+from linkwork.ledger.history import entries_of
 from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import lenient_document
@@ -86,7 +87,8 @@ class Sweep:
 
     def _visit(self, target: str) -> Iterator[GcFinding]:
         collector = self._collector
-        due, sets = collector.survey(target), collector.abandoned_sets(target)
+        found, sets = collector.survey(target), collector.abandoned_sets(target)
+        due = found.garbage
         yield from (Foreign(entry) for entry in due if not collector.is_ours(entry))
         due = list(filter(collector.is_ours, due))
         if (due or sets) and not self._knows_the_bucket:
@@ -94,8 +96,10 @@ class Sweep:
         tickets = [entry for entry in due if entry.is_ticket and not entry.is_named]
         yield from (each for each in tickets if not self._delete or collector.take_ticket(each))
         yield from (each for each in sets if not self._delete or collector.take_set(each))
-        if self._delete and (tickets or sets):  # with no grace, what was just retired is due too
-            due = list(filter(collector.is_ours, collector.survey(target)))
+        if self._delete and (tickets or sets or found.unlistings):
+            collector.unlist(target, found.unlistings)
+            # Only a reading from after that shows which objects nothing can list any more.
+            due = list(filter(collector.is_ours, collector.survey(target, foresees=False).garbage))
         if self._delete:
             collector.forget(*(entry for entry in due if entry.is_named))
         retired = [entry for entry in due if not (entry.is_ticket or entry.is_named)]
@@ -106,7 +110,7 @@ class Sweep:
         objects: Counter[str] = Counter()
         sizes: Counter[str] = Counter()
         if self._delete:
-            self._collector.unlist(*entries)
+            self._collector.withdraw_checkpoints(*entries)
         for page in self._collector.objects_of(*entries):
             if self._delete:
                 self._collector.erase(page)
@@ -151,11 +155,12 @@ class Sweep:
 
     def _witnesses_in(self, fields: Record) -> Iterator[str]:
         document = lenient_document(fields)
+        listed = {str(a) for e in entries_of(document).values() for a in e.get("attempts") or ()}
         whole = (
             each
-            for each in (*document.records.values(), *document.retired.values())
+            for name, each in (*document.records.items(), *document.retired.items())
             if isinstance(each, Mapping)
-            and ("format" in each or "result" in each)
+            and ("format" in each or "result" in each or name in listed)
             and (each.get("bucket"), each.get("home")) == self._ledger.place
         )
         return (str(each.get("prefix")) for each in islice(whole, 20))

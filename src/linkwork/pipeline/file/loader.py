@@ -1,7 +1,8 @@
 """The file as a whole: its works, their defaults, and whether they fit together."""
 
 import graphlib
-from collections.abc import Callable, Mapping
+import gzip
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from linkwork.core.errors import BadConfig
 from linkwork.core.names import parse_version, parse_work
 from linkwork.core.text import printable, quoted
 from linkwork.model.definition import Code, Definition, Program
-from linkwork.model.wiring import works_referred_to
+from linkwork.model.wiring import Variables, works_referred_to
 from linkwork.pipeline.file.code import BadCode, pack_code, parse_code_path
 from linkwork.pipeline.file.nodes import Mistake, Value
 from linkwork.pipeline.file.program import apply_fields, read_command
@@ -98,6 +99,8 @@ def _read_work(
     program = apply_fields(base, fields)
     wiring = read_wiring(work, fields, program)
     code = _read_code(fields.get("code", default_code), pack)
+    if wiring.matrix or wiring.has_counted_shards:
+        wiring = replace(wiring, hides_index=not _asks_for_its_index(command, program.env, code))
     recipe = recipe_of(
         command=command,
         code=code.digest if code else None,
@@ -107,6 +110,12 @@ def _read_work(
         wiring=wiring,
     )
     return Definition(name, version, wiring, recipe, replace(program, command=command, code=code))
+
+
+def _asks_for_its_index(command: Sequence[str], env: Variables, code: Code | None) -> bool:
+    texts = [text.encode(errors="replace") for text in (*command, *env.values())]
+    texts += [gzip.decompress(code.archive)] if code else []
+    return any(name in text for text in texts for name in (b"LW_SHARD_INDEX", b"LW_SHARDS"))
 
 
 def _code_paths(code: Value) -> frozenset[str]:

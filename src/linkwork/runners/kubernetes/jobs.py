@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import re
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
@@ -18,6 +19,7 @@ from linkwork.step.settings import run_setting
 SELECTOR = "linkwork/run"
 _KEPT_SECONDS = 86400
 _LEAST_KEPT_SECONDS = 60  # a Job that vanished before its end was seen would count as cancelled
+_OWN_INDEX = re.compile(r"\$\(JOB_COMPLETION_INDEX\)|job-completion-index")
 _LABEL_VALUE = re.compile(r"[0-9a-zA-Z]([0-9a-zA-Z_.-]{0,61}[0-9a-zA-Z])?")
 
 
@@ -31,15 +33,20 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
     # The downward API hands an annotation over as it is: no shell, and no $(VAR) expansion.
     pod["metadata"]["annotations"]["linkwork/target"] = run.target
     list_secret_variables(pod)
+    # Kubernetes cannot leave an index out, so the pods are numbered anew. A template that reads
+    # its pod's own index gets all its pods, and prepare skips the programs that need not run.
+    is_subset = run.reused and not _OWN_INDEX.search(json.dumps(template))
+    tag = replace(run.tag, indexes=run.indexes if is_subset else None)
     for container in pod["spec"].get("initContainers", ()):
         if container["name"] == PREPARE:
-            container.setdefault("env", []).append(
-                {"name": "LW_RUN", "value": run_setting(run.tag)}
-            )
+            container.setdefault("env", []).append({"name": "LW_RUN", "value": run_setting(tag)})
     if shards := run.shards:
         pod["metadata"]["annotations"]["linkwork/shards"] = str(shards)
-        spec |= {"completionMode": "Indexed", "completions": shards}
-        spec.setdefault("parallelism", shards)
+        pods = len(tag.indexes) if tag.indexes else shards
+        spec |= {"completionMode": "Indexed", "completions": pods}
+        spec["parallelism"] = min(spec.get("parallelism", pods), pods)
+        if "maxFailedIndexes" in spec:
+            spec["maxFailedIndexes"] = min(spec["maxFailedIndexes"], pods)
     kept = spec.get("ttlSecondsAfterFinished", _KEPT_SECONDS)
     spec["ttlSecondsAfterFinished"] = max(kept, _LEAST_KEPT_SECONDS)
     annotations = {

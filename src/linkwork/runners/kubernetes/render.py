@@ -204,6 +204,8 @@ def _annotations(definition: Definition) -> dict[str, str]:
         if seconds:
             settings[name] = f"{Decimal(str(seconds)).normalize():f}"  # never an exponent
     annotations = {ANNOTATION_OF[name]: value for name, value in settings.items()}
+    if definition.wiring.hides_index:
+        annotations["linkwork/hides-index"] = "true"
     return annotations | {"linkwork/rerun": "changes"}
 
 

@@ -12,7 +12,7 @@ from linkwork.model.wiring import Recipe, Wiring
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.annotations import check_spelling
-from linkwork.runners.kubernetes.component import ANNOTATION_OF, PUBLISH
+from linkwork.runners.kubernetes.component import ANNOTATION_OF, PREPARE, PUBLISH
 from linkwork.runners.kubernetes.inject import BadField, annotations_of, container_of
 from linkwork.runners.kubernetes.recipes import recipe_parts_of
 from linkwork.runners.kubernetes.yaml_stream import value_at
@@ -64,7 +64,12 @@ def _parse(job_template: Resource) -> Definition:
         work = read.required("LW_WORK_NAME", parse_work)
         version = read.required("LW_WORK_VERSION", parse_version)
         wiring = read_wiring(read)
-    return Definition(work, version, wiring, _recipe(pod_template, version, wiring), job_template)
+    settings = container_of(pod_template, PREPARE).get("env") or ()
+    is_rendered = any(each["name"] == "LW_SCRATCH_DIR" for each in settings)
+    hides_index = is_rendered and annotations.get("linkwork/hides-index") == "true"
+    wiring = replace(wiring, hides_index=hides_index)
+    recipe = _recipe(pod_template, version, wiring)
+    return Definition(work, version, wiring, recipe, job_template, is_rendered)
 
 
 def _recipe(pod_template: Resource, version: str, wiring: Wiring) -> Recipe | None:

@@ -16,7 +16,7 @@ from linkwork.core.log import logger
 from linkwork.core.names import Key, short_hash
 from linkwork.core.settings.stores import StoreSettings
 from linkwork.core.text import quoted
-from linkwork.model.attempt import Shard, StepSettings
+from linkwork.model.attempt import Shard
 from linkwork.model.definition import Definition, Program
 from linkwork.pipeline.runner import Event, Run, RunStatus
 from linkwork.runners.local.docker import fetch_images
@@ -93,8 +93,11 @@ class LocalRunner:
             replaces_since=run.replaces_since,
         )
         self._active.add(status.uid)
-        tally, step = _Tally(status, self._note), step_of(run)
-        for index in range(status.shards):
+        tally, step = (
+            _Tally(status, len(run.indexes), self._note),
+            definition.step_on(run.target, run.tag),
+        )
+        for index in run.indexes:
             shard = Shard(index, run.shards) if run.shards else None
             task = Task(replace(step, shard=shard), _program_of(definition))
             self._pool.add(Assignment(task, tally.note_news, partial(tally.note_end, shard)))
@@ -139,10 +142,10 @@ class LocalRunner:
 class _Tally:
     """Makes one status of what the shards of a run report."""
 
-    def __init__(self, status: RunStatus, tell: Callable[[RunStatus], None]) -> None:
+    def __init__(self, status: RunStatus, tasks: int, tell: Callable[[RunStatus], None]) -> None:
         self._status, self._tell = status, tell
         self._lock = threading.Lock()
-        self._unfinished, self._failed = status.shards, 0
+        self._unfinished, self._failed = tasks, 0
         self._error: tuple[int, str] | None = None
 
     def note_news(self, news: News) -> None:
@@ -170,19 +173,6 @@ class _Tally:
         if self._error:
             ended = replace(ended, state="failed", error=count + self._error[1])
         self._tell(ended)
-
-
-def step_of(run: Run) -> StepSettings:
-    return StepSettings(
-        target=run.target,
-        work=run.definition.work,
-        version=run.definition.version,
-        wiring=run.definition.wiring,
-        run=run.tag,
-        is_from_file=True,
-        keeps_logs=True,
-        checkpoint_interval=_program_of(run.definition).checkpoint,
-    )
 
 
 def _program_of(definition: Definition) -> Program:

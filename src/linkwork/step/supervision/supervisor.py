@@ -44,8 +44,6 @@ def program_environment(
         "LW_INDIR": str(directories.indir),
         "LW_OUTDIR": str(directories.outdir),
     }
-    if step.shard:
-        passed |= {"LW_SHARD_INDEX": str(step.shard.index), "LW_SHARDS": str(step.shard.count)}
     return passed
 
 

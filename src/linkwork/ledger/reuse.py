@@ -1,0 +1,92 @@
+"""Finds the shards that are already stored, and makes records for them in a new result.
+
+No byte moves: the new record names the prefix that the shard has always had.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Literal, cast
+
+from linkwork.artifacts.loading import check_sizes, load_result, manifest_of
+from linkwork.artifacts.manifest import record_in
+from linkwork.artifacts.outputs import digest_of
+from linkwork.core.names import record_name
+from linkwork.ledger.history import replaced_results
+from linkwork.ledger.shard_sets import ShardSet, own_part, shared_part
+from linkwork.model.attempt import Shard
+from linkwork.model.document import Document
+from linkwork.model.draft import Draft, Place
+from linkwork.model.record import SUCCEEDED, Fields, Record, Result, Stored
+from linkwork.model.work import Work
+from linkwork.stores.connect import Stores
+
+_NOT_CARRIED_OVER = ("accepted", "source", "sheet", "features")
+
+
+@dataclass(frozen=True)
+class StoredShard:
+    """The result of a shard, or of a work without shards, that a new result could take."""
+
+    result: Result
+    origin: Literal["present", "unfinished", "history"]
+    made: Record  # with the `recipe` and `in_image` of the result that has it
+
+
+def stored_shards(document: Document, work: str, place: Place) -> Iterator[StoredShard]:
+    """Those with a key whose objects are ours, the best first."""
+    present = Work.of(work, document.readable_results(work))
+    is_complete = present is not None and not present.incomplete_reason
+    own = document.readable_results(work)
+    found = [StoredShard(r, "present" if is_complete else "unfinished", r.record) for r in own]
+    for shard_set in ShardSet.all_in(document, work):
+        found += (StoredShard(each, "unfinished", each.record) for each in shard_set.members)
+    for past in replaced_results(document, work):
+        if "made" in past.fields and "withdrawn" not in past.fields:
+            found += (StoredShard(r, "history", past.fields["made"]) for r in past.work.results)
+    for each in found:
+        stored = each.result.stored
+        if each.result.key and stored and (stored.bucket, stored.home) == place:
+            yield each
+
+
+def whole_record(result: Result, stores: Stores) -> Fields:
+    """The record of a shard whose objects are all there. In the history, its manifest has it."""
+    contents, stored = load_result(result, stores), cast(Stored, result.stored)
+    check_sizes(contents, stores)
+    if "inputs" in result.record:
+        return dict(result.record)
+    record, entries = record_in(manifest_of(result, stores)), contents.entries
+    return record | {
+        "status": SUCCEEDED,
+        "error": None,
+        "artifacts": [entry.label for entry in entries if not entry.parent],
+        "attempt": stored.attempt,
+        "prefix": stored.prefix,
+        "bucket": stored.bucket,
+        "home": stored.home,
+        "bytes": sum(entry.size for entry in entries),
+        "manifest_sha256": stored.manifest_sha256,
+        "digest": digest_of(entries, record["metadata"]),
+    }
+
+
+def records_for(draft: Draft, earlier: Mapping[int, Record], place: Place) -> list[Fields]:
+    """The records by their new indexes, as parts of the draft's result, and as old as that."""
+    attempt, records = draft.attempt, []
+    shared = shared_part(draft.record(place, "", None, attempt.started))
+    for index, record in sorted(earlier.items()):
+        own = {k: value for k, value in own_part(record).items() if k not in _NOT_CARRIED_OVER}
+        shard = Shard(index, attempt.shard.count) if attempt.shard else None
+        records.append(
+            {"updated": attempt.started}
+            | shared
+            | own
+            | {name: record[name] for name in ("prefix", "bucket", "home")}
+            | {
+                "name": record_name(attempt.whole_work, index if shard else None),
+                "started": attempt.started,
+            }
+            | ({"shard": asdict(shard)} if shard else {})
+            | {name: value for name, value in draft.account.items() if name in ("source", "sheet")}
+        )
+    return records

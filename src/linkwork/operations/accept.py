@@ -1,0 +1,69 @@
+"""`lw accept`: lets results stand after an edit that cannot have changed them."""
+
+from collections.abc import Mapping, Sequence
+
+from linkwork.core.errors import BadData, BadRows, NotReady, Unavailable
+from linkwork.core.text import printable, quoted
+from linkwork.ledger.ledger import Ledger
+from linkwork.model.definition import Expectation
+from linkwork.model.document import Provenance
+from linkwork.model.draft import CurrentByKeys
+from linkwork.model.record import Input
+from linkwork.model.work import Work
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.definition_changes import other_shards, with_image_of
+
+
+def accept_results(
+    work: str, targets: Sequence[str], expectations: Mapping[str, Expectation], ledger: Ledger
+) -> list[str]:
+    """Gives the targets on which it was stale. If one is refused, none is changed."""
+    currency, expected = Currency(ledger, expectations, is_scan=True), expectations[work]
+    notes: list[tuple[CurrentByKeys, Input]] = []
+    refusals = []
+    for target in targets:
+        try:
+            present = ledger.read_existing(target).complete_work(work)
+            if currency.why_out_of_date(target, work):
+                notes.append((_note_for(present, expected, currency), present.identity))
+        except (BadData, NotReady) as error:
+            refusals.append(f"on {quoted(target)}, {error.cause}")
+    if refusals:
+        raise BadRows(
+            "\n".join([f"work {quoted(work)} was accepted nowhere:", *map(printable, refusals)]),
+            "Submit it on these targets, and accept it on the others.",
+        )
+    for note, identity in notes:
+        document = ledger.read(note.target)
+        now = document.work(work)
+        if not (now and now.identity == identity and ledger.accept(document, note)):
+            raise Unavailable(
+                f"work {quoted(work)} on target {quoted(note.target)} got a new result just now.",
+                "Run the command again.",
+            )
+    return [note.target for note, _ in notes]
+
+
+def _note_for(present: Work, expected: Expectation, currency: Currency) -> CurrentByKeys:
+    target, made = present.newest.target, Provenance.of(present)
+    if not (made.recipe and expected.recipe):
+        raise BadData("it was not made from a definition that could be compared with this one.")
+    if made.version != expected.definition.version:
+        raise BadData("its version changed, which asks for a new result.")
+    if made.is_outside_image and expected.needs_image:
+        raise BadData("it was made outside its image.")
+    for needed in expected.wiring.dependencies:
+        if currency.why_out_of_date(needed.target or target, needed.work):
+            raise BadData(f"its input {quoted(needed.work)} is stale or missing.")
+    if (resolved := currency.resolve(target, expected)) is None:
+        raise BadData("what it reads is stale or missing.")
+    if other_shards(present, expected.wiring) or len(resolved.keys) != len(present.results):
+        raise BadData("its shards differ.")
+    # A key ends with the hash of the files, metadata and values that the program was given.
+    was_given = [{key.partition("-")[2] for key in result.keys} for result in present.results]
+    pairs = zip(resolved.keys, was_given, strict=True)
+    is_given_the_same = all(key.partition("-")[2] in ends for key, ends in pairs)
+    if not is_given_the_same and {r.mark for r in made.inputs} != {r.mark for r in resolved.inputs}:
+        raise BadData("its inputs have changed.")
+    recipe = expected.recipe if expected.needs_image else with_image_of(made, expected)
+    return CurrentByKeys(target, present.name, recipe, *resolved)
