@@ -1,4 +1,4 @@
-"""Promises 1, 3, 6 and 8, with shards, `lw rm`, restore, pins and the real gc all at once."""
+"""Promises 1, 3, 6 and 8, with shards, reuse, `lw rm`, restore, pins and the real gc at once."""
 
 import tempfile
 from dataclasses import replace
@@ -16,6 +16,7 @@ from linkwork.ledger.commit import Outcome
 from linkwork.ledger.gc.sweep import Sweep
 from linkwork.ledger.history import replaced_results
 from linkwork.ledger.ledger import Ledger
+from linkwork.ledger.reuse import records_for, stored_shards, whole_record
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import RunTag, Shard
 from linkwork.model.document import Document
@@ -46,6 +47,7 @@ class Machine(RuleBasedStateMachine):
         self.network = Network(self.site.stores(), self.check_an_update)
         self.file = Path(self.directory.name, "x")
         self.file.write_text("x")
+        self.may_have = {}  # for each run, the attempts of others that it has chosen
         self.actors, self.unstarted, self.jobs, self.removed_at = [], [], 0, None
 
     @property
@@ -63,19 +65,44 @@ class Machine(RuleBasedStateMachine):
     def job(self, count, is_scheduled, version="1"):
         """What starts each of its pods. Only their metadata tells the results of Jobs apart."""
         self.jobs += 1
-        run = RunTag(f"run{self.jobs}", {"run": "r"}) if is_scheduled else None
         job = f"job{self.jobs}"
-        label = {"label": job}
+        run = RunTag(job, {"run": "r"}) if is_scheduled else None
 
         def pod(shard):
             def publish(stores):
                 attempt = replace(Ledger(stores).begin("song", "w", version, shard, run), job=job)
-                draft = Draft(attempt, (), ["x"], 1, label)
+                draft = Draft(attempt, (), ["x"], 1, {"label": job}, key=attempt.id)
                 return commit(draft, Outputs(scan_paths([self.file])), stores, Progress())
 
             return lambda: self.start("scheduled" if run else "plain", publish)
 
         return [pod(Shard(index, count)) for index in range(count)] if count else [pod(None)]
+
+    @precondition(lambda self: len(self.busy) < 6 and self.site.document())
+    @rule(
+        count=COUNTS,
+        picks=st.lists(PICKS, min_size=1, max_size=3),
+        requests=REQUESTS,
+        fate=FATES,
+    )
+    def start_a_run_that_reuses(self, count, picks, requests, fate):
+        """Its first shards are stored ones, from anywhere. Pods for the others may then start."""
+        seen = self.document
+        offered = list(stored_shards(seen, "w", Ledger(self.network.stores).place))
+        if not offered:
+            return
+        taken = [offered[pick % len(offered)].result for pick in picks[: count or 1]]
+        pods, run = self.job(count, True), RunTag(f"job{self.jobs}", {"run": "r"})
+        self.may_have[run.id] = {result.attempt for result in taken}
+
+        def act(stores):
+            ledger = Ledger(stores)
+            records = {index: whole_record(each, stores) for index, each in enumerate(taken)}
+            draft = Draft(ledger.begin("song", "w", "1", count and Shard(0, count), run), ())
+            if ledger.reuse(draft, records_for(draft, records, ledger.place), seen.work("w")):
+                self.unstarted += pods[len(taken) :]
+
+        self.start("reuse", act).advance(requests, fate)
 
     @precondition(lambda self: len(self.unstarted) < 5)
     @rule(count=COUNTS, is_scheduled=st.booleans(), version=st.sampled_from("12"))
@@ -117,7 +144,7 @@ class Machine(RuleBasedStateMachine):
     )
     def start_a_command(self, command, requests, fate):
         seen = self.document
-        earlier = replaced_results(seen).get("w")
+        earlier = replaced_results(seen, "w")
 
         def act(stores):
             ledger = Ledger(stores)
@@ -128,7 +155,7 @@ class Machine(RuleBasedStateMachine):
             elif command.endswith("pin"):
                 ledger.pin(seen.complete_work("w"), is_pinned=command == "pin")
             elif earlier:
-                restore_result(earlier[-1], stores, Progress())
+                restore_result(earlier[-1], stores)
 
         self.start(command.split()[0], act).advance(requests, fate)
 
@@ -140,6 +167,8 @@ class Machine(RuleBasedStateMachine):
             assert new, "the last complete result was lost"
             assert new.oldest.started >= old.oldest.started
             assert not (old.is_pinned and actor.role != "restore") or new.identity == old.identity
+        if actor.role == "restore" and new:
+            assert new.is_pinned
         for name, record in after["works"].items():
             if self.removed_at and record["attempt"] != before["works"].get(name, {}).get(
                 "attempt"
@@ -149,17 +178,20 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def a_complete_result_is_of_one_set(self):
         if work := whole(self.site.document()):
-            assert len({result.record["metadata"]["label"] for result in work.results}) == 1
+            (run,) = {result.record.get("run") for result in work.results}
+            own = [r for r in work.results if r.attempt not in self.may_have.get(run, ())]
+            is_restored = run and not run.startswith("job")
+            assert is_restored or len({result.metadata["label"] for result in own}) <= 1
 
     @invariant()
     def all_that_is_offered_is_whole(self):
         document, keys = self.document, set(self.site.object_keys())
         staged = [member for each in ShardSet.all_in(document) for member in each.members]
-        earlier = [r for e in replaced_results(document).get("w", ()) for r in e.work.results]
+        earlier = [r for e in replaced_results(document, "w") for r in e.work.results]
         for result in (*document.readable_results("w"), *staged, *earlier):
             assert {result.stored.prefix + name for name in ("files/x", "manifest.json")} <= keys
-        # A prefix has one owner: gc would delete what is also pending or retired.
-        assert not {member.attempt for member in staged} & {*document.pending, *document.retired}
+        assert not {member.attempt for member in staged} & {*document.pending}
+        assert len(replaced_results(document, "w")) == len(document.history)
 
     def teardown(self):
         with self.directory:
@@ -172,7 +204,7 @@ class Machine(RuleBasedStateMachine):
                 "gc", lambda stores: list(Sweep(stores, 0, 0, delete=True).run(None))
             ).finish()
             document = self.document
-            assert (document.pending, document.retired, document.staged) == ({}, {}, {})
+            assert not (document.pending or document.retired or document.staged or document.history)
             kept = {
                 key.rpartition("/")[0].removesuffix("/files") for key in self.site.object_keys()
             }
