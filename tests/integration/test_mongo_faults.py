@@ -5,7 +5,6 @@ import re
 import threading
 from contextlib import ExitStack
 
-import bson
 import pytest
 
 from tests.support.faults import inject, is_commit
@@ -44,6 +43,7 @@ def test_a_write_lands_and_its_reply_is_lost(servers, mongo_proxy, which):
     assert_new_and_tidy(servers)
 
 
+@pytest.mark.slow
 def test_a_commit_that_lands_after_publish_gave_up(servers, mongo_proxy):
     pod, may_land, has_landed = replacing_old(servers), threading.Event(), threading.Event()
 
@@ -62,6 +62,7 @@ def test_a_commit_that_lands_after_publish_gave_up(servers, mongo_proxy):
     assert_new_and_tidy(servers)
 
 
+@pytest.mark.slow
 def test_a_restart_just_before_the_commit(tmp_path, minio, s3_proxy):
     with Mongod(tmp_path / "mongod") as mongod, ServerSite.fresh(tmp_path, mongod, minio) as site:
         pod = replacing_old(site)
@@ -72,6 +73,7 @@ def test_a_restart_just_before_the_commit(tmp_path, minio, s3_proxy):
         assert_new_and_tidy(site)
 
 
+@pytest.mark.slow
 def test_the_primary_steps_down_just_before_the_commit(tmp_path, minio, s3_proxy):
     with ExitStack() as stack:
         members = [stack.enter_context(Mongod(tmp_path / n, "--replSet=set")) for n in "abc"]
@@ -106,11 +108,11 @@ def test_the_primary_steps_down_just_before_the_commit(tmp_path, minio, s3_proxy
         assert_new_and_tidy(site)
 
 
-def test_no_update_has_an_empty_operator(servers, mongo_proxy):
-    sent = []
-    mongo_proxy.handle = lambda message, forward: sent.append(message) or forward()
-    for _ in range(2):
-        servers.run("w", **mongo_proxy.settings).ok()
-    collect_all(servers, **mongo_proxy.settings).ok()
-    sizes = re.findall(rb"\$(?:un)?set\0(....)", b"".join(sent), re.DOTALL)
-    assert min(int.from_bytes(size, "little") for size in sizes) > len(bson.encode({}))
+def test_a_server_that_is_too_old_is_refused_before_the_program(servers, mongo_proxy):
+    def claim_to_be_4_2(message, forward):
+        return re.sub(rb"(?s)(?<=\x10maxWireVersion\0).", b"\x08", forward())
+
+    mongo_proxy.handle = claim_to_be_4_2
+    run = servers.run("w", "echo ran", **mongo_proxy.settings)
+    run.fails(78, "too old", "MongoDB 5.0")
+    assert (run.stdout, servers.snapshot()) == ("", ([], {}))

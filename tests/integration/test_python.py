@@ -3,6 +3,7 @@
 import asyncio
 import io
 import random
+import re
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -56,7 +57,7 @@ def test_the_examples_in_the_reference(tmp_path):
     page = ROOT / "docs/python.md"
     (tmp_path / "linkwork.yaml").write_text(page.read_text().split("```")[1].removeprefix("yaml"))
     session = Process([sys.executable, "-m", "doctest", "-v", page], {}, cwd=tmp_path).ok()
-    assert f"{page.read_text().count('>>> ')} passed" in session.stdout
+    assert f"\n{page.read_text().count('>>> ')} passed" in session.stdout
     assert [path.name for path in paths_got(tmp_path / "here")] == ["words.csv"]
 
 
@@ -64,8 +65,8 @@ def test_the_reference_names_all_that_is_public():
     page = (ROOT / "docs/python.md").read_text()
     classes = (linkwork.Store, linkwork.Result)
     members = [name for each in classes for name in vars(each) if not name.startswith("_")]
-    for name in (*linkwork.__all__, *members):
-        assert f"`{name}" in page or f"`linkwork.{name}" in page
+    named = set(re.findall(r"`(?:linkwork\.)?(\w+)[`(]", page))
+    assert {*linkwork.__all__, *members} - named == set()
 
 
 def test_it_leaves_its_process_alone(servers):

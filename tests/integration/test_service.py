@@ -138,7 +138,8 @@ def test_cancel_stops_one_target_and_metrics_count_each_outcome(project):
         assert values["linkwork_steps_total", work, outcome] == count
         assert values["linkwork_step_duration_seconds_count", work, outcome] == count
     documented = re.findall(r"linkwork_step\w+", (ROOT / "docs/service.md").read_text())
-    assert all(any(name.startswith(each) for name, *_ in values) for each in documented)
+    served = {re.sub(r"_(bucket|count|sum)$", "", name) for name, *_ in values}
+    assert set(documented) == {name for name in served if not name.endswith("_created")}
 
     service.stop()
     service.start()
@@ -243,10 +244,10 @@ def test_a_slow_manifest_holds_up_no_other_download_and_no_stop(tmp_path, server
         events = service.events("t")
         with ThreadPoolExecutor() as pool:
             held = pool.submit(service.post, "t", "held", "wait=60")
-            next(events)
+            first = next(events)
             stopped = service.stop()
         assert held.result().status == 202
-        assert all(event["work"] == "held" for event in events)  # and the stream ends in order
+        assert {event["work"] for event in (first, *events)} == {"held"}  # and it ends in order
     assert "bug" not in stopped.stderr
     assert "Traceback" not in stopped.stderr
 

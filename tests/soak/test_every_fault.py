@@ -4,7 +4,7 @@ import random
 import signal
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 
@@ -61,16 +61,10 @@ class Soak:
         )
 
     def keep_attempting(self):
-        try:
-            for number in self.numbers:
-                if self.is_over.is_set():
-                    return
-                if number % BETWEEN_FAILOVERS == BETWEEN_FAILOVERS // 2:
-                    self.kill_the_primary()
-                self.tally[self.attempt(number)] += 1
-        except BaseException:
-            self.is_over.set()
-            raise
+        while not self.is_over.is_set() and (number := next(self.numbers, None)) is not None:
+            if number % BETWEEN_FAILOVERS == BETWEEN_FAILOVERS // 2:
+                self.kill_the_primary()
+            self.tally[self.attempt(number)] += 1
 
     def kill_the_primary(self):
         with self.all_are_up:
@@ -149,15 +143,15 @@ def test_ten_thousand_attempts(quick_path, minio, s3_proxy):
 
         spoil(s3_proxy, mongo_proxy, soak.tally, seed=0)
         with ThreadPoolExecutor(AT_ONCE + 2) as pool:
-            pool.submit(soak.keep_the_proxy_at_the_primary)
-            collecting = pool.submit(soak.keep_collecting)
+            chores = [soak.keep_the_proxy_at_the_primary, soak.keep_collecting]
+            loops = [pool.submit(loop) for loop in chores + [soak.keep_attempting] * AT_ONCE]
             try:
-                for attempting in [pool.submit(soak.keep_attempting) for _ in range(AT_ONCE)]:
-                    attempting.result()
+                wait(loops, return_when=FIRST_COMPLETED)  # by a failure, or with the last attempt
             finally:
                 soak.is_over.set()
-                print(dict(soak.tally))
-            collecting.result()
+        print(dict(soak.tally))
+        for loop in loops:
+            loop.result()
 
         for target in TARGETS:
             site.run("resumer", labelled("last"), LW_OUTPUTS="d/", LW_TARGET_ID=target).ok()
