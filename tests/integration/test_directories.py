@@ -114,6 +114,7 @@ def test_a_missing_part_lists_its_directory(embedded):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_requests_grow_with_bytes_and_not_with_files(servers, s3_proxy, quick_path):
     servers.directory = quick_path  # a disk can take minutes to free this many files
 

@@ -14,8 +14,6 @@ from linkwork.pipeline.runner import ContactChange
 from tests.support.engine import World, definition
 from tests.support.sites import LocalSite
 
-pytestmark = pytest.mark.slow
-
 CHAIN = [definition("a", "source"), definition("b", "a"), definition("c", "b")]
 
 

@@ -8,8 +8,6 @@ import pytest
 from tests.integration.test_shards import run_shards, shard
 from tests.support.projects import Project
 
-pytestmark = pytest.mark.slow
-
 SEEN = "cd in; find -L . -type f | sort | xargs > $LW_OUTDIR/artifacts/seen"
 
 

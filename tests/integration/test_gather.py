@@ -13,8 +13,6 @@ from tests.support.engine import World, definition
 from tests.support.projects import Project
 from tests.support.sites import LocalSite
 
-pytestmark = pytest.mark.slow
-
 WORKS = {
     "first": {
         "depends": {"source": "x"},

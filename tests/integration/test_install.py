@@ -18,6 +18,7 @@ def call(*command, **options):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_package_runs_a_step(embedded, tmp_path, origin):
     if origin == "wheel":
         call(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)

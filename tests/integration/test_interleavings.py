@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -24,8 +23,6 @@ from linkwork.operations.restore import restore_result
 from linkwork.step.publish import commit
 from tests.support.lockstep import Actor, Network
 from tests.support.sites import LocalSite
-
-pytestmark = pytest.mark.slow
 
 FATES = st.sampled_from(["lands", "lands", "lands", "reply lost", "lands late"])
 PICKS = st.integers(0, 11)

@@ -60,6 +60,7 @@ def test_loose_files(embedded, outputs):
     assert "100,000 loose files" in refusal(embedded, outputs)
 
 
+@pytest.mark.slow
 def test_entries_in_a_directory(embedded, outputs):
     (outputs / "d").mkdir()
     add_names(outputs / "d", 1_000_001)

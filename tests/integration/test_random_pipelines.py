@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.random_pipelines import Trial
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize("seed", range(4))
 def test_edits_give_what_a_run_from_nothing_would(quick_path, seed):

@@ -10,8 +10,6 @@ from tests.support.results import collect_all
 from tests.support.sites import LocalSite
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 CHAIN = {
     "a": {"depends": {"source": "x"}, "code": "a.sh", "run": "sh a.sh < in/source/x > out/x"},
     "b": {"depends": {"a": "x"}, "run": "cp in/a/x out/"},

@@ -131,6 +131,7 @@ def test_a_complete_that_never_succeeds_leaves_no_result_and_no_parts(servers, s
     assert [r.reply.status for r in s3_proxy.requests if r.method == "DELETE"] == [204]
 
 
+@pytest.mark.slow
 def test_a_minute_of_bare_503s_during_the_upload(servers, s3_proxy):
     outage = []
 

@@ -9,8 +9,6 @@ from tests.integration.test_shards import run_shards, shard
 from tests.support.projects import Project
 from tests.support.results import assert_only_named_objects_remain, collect_all
 
-pytestmark = pytest.mark.slow
-
 SAY = "echo {} > x"
 
 

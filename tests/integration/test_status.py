@@ -172,6 +172,7 @@ def test_a_failure_shows_until_it_is_made_up_for(site):
     assert {"preparing_seconds", "running_seconds", "publishing_seconds"} < set(succeeded)
 
 
+@pytest.mark.slow
 def test_a_vanished_pod_shows_as_lost_and_a_living_one_does_not(site):
     pods = [site.pod(work, **JOURNAL) for work in ("gone", "alive")]
     for pod in pods:
