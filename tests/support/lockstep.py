@@ -94,7 +94,7 @@ class _Paced:
 
 
 class _AtOnce:
-    limit = 0
+    limit, is_adjustable = 0, False
 
     def __call__(self, operation, progress=None):
         for _ in range(20):
