@@ -10,7 +10,7 @@ from tests.support.faults import inject
 from tests.support.projects import Project
 from tests.support.waiting import process_state, wait_for_line, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_interpreter]
 
 FAMILY = """
     sleep 600 & child=$!

@@ -59,6 +59,7 @@ def test_beside_the_file_no_setting_is_needed(project):
     project.lw("status", LW_S3_BUCKET="half-set-up").fails(78, "LW_MONGODB_URI is not set")
 
 
+@pytest.mark.real_interpreter
 def test_what_a_program_sees(project):
     project.save("lib/random.py", "raise SystemExit(9)").save("random.py", "raise SystemExit(9)")
     project.save("lib/tool", '#!/bin/sh\necho "$@"').save("other.txt", "not code")
@@ -150,6 +151,7 @@ def test_cpu_is_counted_against_the_cores(project, cpu, at_once):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.real_interpreter
 def test_stopping_submit_stops_every_program_and_keeps_finished_steps(project, number):
     project.write({"a": {"run": "true"}, "b": {"run": HANGS, "depends": "a"}})
     run = project.submit("b", "t")

@@ -2,6 +2,8 @@
 
 The fork has its own session, environment, directory and streams, and ends with its own exit code.
 Its umask, limits and ignored signals are those that pytest had at its first test.
+
+The local runner's workers cost as much, so `lw submit` and `lw serve` first fork a few spare ones.
 """
 
 import gc
@@ -9,6 +11,7 @@ import itertools
 import os
 import pkgutil
 import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,6 +21,7 @@ from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
+from types import SimpleNamespace
 
 # The interpreter, its C library or an import reads these, so a fork would come too late for them.
 _READ_AT_THE_START = ("PYTHON", "LD_", "MALLOC_", "LANG", "LC_", "TZ", "NO_COLOR", "FORCE_COLOR")
@@ -115,6 +119,13 @@ class Fork:
             if self.returncode is None:
                 os.kill(self.pid, number)
 
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+
+def _reap(pid):
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
 
 def _import_all():
     import linkwork.cli
@@ -135,7 +146,7 @@ def _serve(tests):
         except (EOFError, ConnectionError):
             os._exit(0)
         if isinstance(request, int):
-            tests.send(os.waitstatus_to_exitcode(os.waitpid(request, 0)[1]))
+            tests.send(_reap(request))
             continue
         streams = [recv_handle(tests) for _ in range(3)]
         if os.fork() == 0:
@@ -157,7 +168,55 @@ def _become(tests, streams, command, environment, cwd):
     sys.argv[:] = command
 
 
+class _SpareWorkers:
+    """Children of `lw`, forked before it has threads or stores. Past them, workers start anew."""
+
+    def __init__(self, count):
+        self._spares = []
+        for _ in range(count):
+            ours, theirs = Pipe()
+            if (pid := os.fork()) == 0:
+                for connection in (ours, *(earlier for _, earlier in self._spares)):
+                    connection.close()
+                self._work_when_asked(theirs)
+            theirs.close()
+            self._spares.append((pid, ours))
+
+    def start(self, command, **options):
+        if not self._spares:
+            return subprocess.Popen(command, **options)
+        pid, connection = self._spares.pop()
+        with connection:
+            module, descriptors = command[command.index("-m") + 1], options["pass_fds"]
+            connection.send((module, len(descriptors)))
+            for descriptor in descriptors:
+                send_handle(connection, descriptor, pid)
+        return Fork(pid, lambda: _reap(pid))
+
+    @staticmethod
+    def _work_when_asked(runner):
+        os.setsid()
+        with runner, open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+            try:
+                module, count = runner.recv()
+                sys.argv[1:] = [str(recv_handle(runner)) for _ in range(count)]
+            except EOFError:
+                os._exit(0)
+        import_module(module).main()
+        os._exit(0)
+
+
+def _keep_spare_workers():
+    from linkwork.runners.local import pool
+
+    spares = _SpareWorkers(min(len(os.sched_getaffinity(0)), 4))
+    pool.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": spares.start})
+
+
 if __name__ == "__main__":
     main = _import_all()
     _serve(Connection(int(sys.argv[1])))
+    if sys.argv[1:2] in (["submit"], ["serve"]):
+        _keep_spare_workers()
     main()
