@@ -201,7 +201,7 @@ class Machine(RuleBasedStateMachine):
                 "gc", lambda stores: list(Sweep(stores, 0, 0, delete=True).run(None))
             ).finish()
             document = self.document
-            assert not (document.pending or document.retired or document.staged or document.history)
+            assert not any([document.pending, document.retired, document.staged, document.history])
             kept = {
                 key.rpartition("/")[0].removesuffix("/files") for key in self.site.object_keys()
             }

@@ -34,7 +34,7 @@ me="{name}@$LW_TARGET_ID"
   find . -mindepth 1 -printf '%p %y\\n' | sort
   find . -type f | sort | xargs cat
 }} | sha256sum | cut -c1-16 > out/seen
-echo "$me {comment} $(cat out/seen)" >> "$HERE/ran"
+echo "$me $(cat out/seen)" >> "$HERE/ran"
 read -r kind victim < "$HERE/trap"
 if [ "$victim" = "$me" ] && mkdir "$HERE/sprung" 2>/dev/null; then
   case $kind in
@@ -62,6 +62,11 @@ class Work:
     shift: str = "0"
     comment: int = 0
     reads_its_index: bool = False
+
+    @property
+    def text(self):
+        """What tells two of its definitions apart, though their programs may see the same."""
+        return f"{self.comment},{self.reads_its_index},{self.shift}"
 
 
 class Trial:
@@ -174,8 +179,7 @@ class Trial:
                 for result in (*document.readable_results(name), *staged):
                     if result.attempt not in self.stored_sights:
                         seen = self.site.get_object(result.stored.prefix + "files/seen").decode()
-                        code = f"{work.comment}{'i' * work.reads_its_index}"
-                        sight = f"{name}@{document.target} {code} {seen.strip()}"
+                        sight = f"{name}@{document.target} {work.text} {seen.strip()}"
                         self.stored_sights[result.attempt] = sight
 
     def submit(self, trap="", asked=("all", "cohort")):
@@ -198,9 +202,9 @@ class Trial:
         assert before.keys() <= self.complete().keys(), "a complete result was lost"
         stored = {self.stored_sights.get(attempt) for attempt in listed & self.listed()}
         for line in self.project.ran():
-            me, comment, seen = line.split()
+            me, seen = line.split()
             work = self.works.get(me.partition("@")[0], Work({}))
-            sight = f"{me} {comment}{'i' * work.reads_its_index} {seen}"
+            sight = f"{me} {work.text} {seen}"
             assert sight not in stored, f"{me} ran in vain\n{submit.stderr}"
             self.tally["ran"] += 1
         self.note_what_is_stored()

@@ -95,13 +95,13 @@ class Resolver:
     @property
     def directories(self) -> list[str]:
         """Those below `in/` that are there even if no file lies in them."""
-        members = {
-            f"{each.gather.work}/{key_segment(target)}"
-            for each in self.gathered
-            if each.gather.items
-            for target in each.survey.marks
-        }
-        return [*filter(None, [self.step.wiring.split]), *sorted(members)]
+        return [*filter(None, [self.step.wiring.split]), *self._directories_of_members()]
+
+    def _directories_of_members(self) -> list[str]:
+        with_items = (each for each in self.gathered if each.gather.items)
+        return sorted(
+            {f"{g.gather.work}/{key_segment(t)}" for g in with_items for t in g.survey.marks}
+        )
 
     def shard_count(self) -> int | None:
         if not self.step.wiring.has_counted_shards:
@@ -165,7 +165,8 @@ class Resolver:
                 own = [Delivery(each, f"{name}/") for each in self._selected(need, items, share)]
                 self._hashes[name, items] = _hash_of(own)
                 deliveries += own
-            hashes[name] = self._hashes[name, items]
+            if share or self._hashes[name, items] != _hash_of([]):  # it has a directory
+                hashes[name] = self._hashes[name, items]
         if deliver:
             deliver(deliveries, [result for need in self.met for result in need.work.results])
         return hashes
@@ -196,7 +197,9 @@ class Resolver:
                     if deliver:
                         deliver(deliveries, list(chain(*some)))
             lines = self._lines.hexdigest()
-            self._hashes["gathered"] = short_hash(lines, sorted(set(hashes)), self.directories)
+            self._hashes["gathered"] = short_hash(
+                lines, sorted(set(hashes)), self._directories_of_members()
+            )
         return self._hashes["gathered"]
 
     @contextmanager
