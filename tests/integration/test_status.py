@@ -8,6 +8,9 @@ from importlib.metadata import version
 
 import pytest
 
+import linkwork
+from tests.support.projects import Project
+from tests.support.served import Served
 from tests.support.sites import LocalSite
 from tests.support.waiting import wait_until
 
@@ -183,7 +186,7 @@ def test_a_vanished_pod_shows_as_lost_and_a_living_one_does_not(site):
 
     sidecars[1].signal(signal.SIGKILL)
     wait_until(lambda: attempts(site)[0]["stage"] == "lost", "it is lost", every=4)
-    assert [state.split()[0] for _, state in states(site)] == ["lost", "running"]
+    assert [state.split()[0] for _, state in states(site)] == ["failed", "running"]
 
 
 def test_without_the_journal_a_failure_writes_nothing(servers, embedded):
@@ -229,3 +232,43 @@ def test_shell_completion(site, typed, offered):
     site.run("mix").ok()
     line = {"COMP_WORDS": f"lw {typed}", "COMP_CWORD": len(typed.split())}
     assert site.lw(_LW_COMPLETE="bash_complete", **line).ok().stdout == f"plain,{offered}\n"
+
+
+CHAIN = {
+    "good": {"run": "true"},
+    "bad": {"run": "exit 3", "depends": ["good"], "shards": 2},
+    "last": {"run": "true", "depends": ["bad"]},
+}
+
+
+def states_by_each_asker(project):
+    """What `lw status`, its JSON and Python say of the target t."""
+    table = project.lw("status", "t").ok().stdout.partition("\n\n")[0]
+    rows = [re.split(r"  +", line, maxsplit=4) for line in table.splitlines()[1:]]
+    shown = json.loads(project.lw("status", "t", "--json").ok().stdout)["states"]
+    with linkwork.connect({"LW_LOCAL": project.settings["LW_LOCAL"]}) as store:
+        found = store.status("t", pipeline=project.directory / "linkwork.yaml")
+    return [
+        {row[0].partition("-")[0]: re.match(r"\w+", row[4])[0] for row in rows},
+        {work: each["state"] for work, each in shown.items()},
+        {work: each.state for work, each in found.items()},
+    ]
+
+
+@pytest.mark.parametrize("journal", [None, "on"])
+def test_after_a_failed_first_run_every_work_has_its_state(tmp_path, embedded, journal):
+    project = Project(tmp_path, embedded).write(CHAIN)
+    project.settings["LW_MONGODB_JOURNAL"] = journal
+    project.submit("last", "t").fails(1)
+    expected = {"good": "current", "bad": "failed", "last": "missing"}
+    assert states_by_each_asker(project) == [expected] * 3
+    assert project.lw("status", "--failed").ok().stdout.split() == ["TARGET", "FAILED", "t", "bad"]
+
+
+def test_a_damaged_record_is_broken_whoever_asks(tmp_path, embedded):
+    project = Project(tmp_path, embedded).write({"good": CHAIN["good"], "torn": CHAIN["good"]})
+    for work in ("good", "torn"):
+        project.submit(work, "t").ok()
+    embedded.edit(lambda document: document["works"]["torn"].update(bytes="many"), "t")
+    said = [*states_by_each_asker(project), Served(project).states("t")]
+    assert said == [{"good": "current", "torn": "broken"}] * 4

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -23,9 +23,10 @@ from linkwork.core.text import counted, duration_text, listing, printable, size_
 from linkwork.model.record import Fields
 from linkwork.operations.engine import RunnerChoice, load_expectations, pipeline_file_here
 from linkwork.resolve.definition_changes import label_of
-from linkwork.status.overview import Expectations, Overview, TargetStatus
-from linkwork.status.states import WorkStatus
+from linkwork.status.overview import Expectations, Overview, TargetStatus, statuses
+from linkwork.status.states import Status, WorkStatus
 from linkwork.status.table import HOW_TO_CHECK_RECIPES, is_recipe_unchecked
+from linkwork.stores.ports import ACTIVE_STAGES
 
 PAGE_ROWS = 50
 _LOGS_SHOWN = 3
@@ -96,12 +97,14 @@ def show_target(target: str, form: str, choice: RunnerChoice, *, watch: bool) ->
         note = f"recipe of {listing(unchecked)} was not checked. {HOW_TO_CHECK_RECIPES}"
         if unchecked and form != "table":
             logger().warning(f"the {note}")
+        states = statuses(status, expectations or (), overview)
         if form == "json":
-            _print_json(status, overview.every_attempt(status.document))
+            _print_json(status, states, overview.every_attempt(status.document))
         elif form == "graph":
             click.echo(_as_mermaid(status))
         else:
-            parts = [_as_table(status, unchecked), *([f"The {note}"] if unchecked else [])]
+            rows = _as_table(status, overview.open_attempts(status), states, unchecked)
+            parts = [rows, *([f"The {note}"] if unchecked else [])]
             click.echo("\n\n".join([*parts, *_ends_of_logs(status, overview)]))
 
     if not watch:
@@ -132,7 +135,7 @@ def list_targets(
 ) -> None:
     overview, load = _open(choice)
     wanted = (limit or PAGE_ROWS) + 1  # the last one tells whether there are more
-    documents = overview.targets(
+    found = overview.targets(
         after,
         wanted,
         missing=missing,
@@ -140,11 +143,11 @@ def list_targets(
         names_only=not stale,
         keeps_logs=bool(choice.file or pipeline_file_here()),
     )
-    listed: Iterator[tuple[str, list[str]]] = ((d.target, [*d.record_names]) for d in documents)
+    listed: Iterator[tuple[str, list[str]]] = ((each.target, works) for each, works in found)
     if stale:
         if (expectations := load()) is None:
             logger().warning(f"no recipe was checked. {HOW_TO_CHECK_RECIPES}")
-        listed = overview.stale_among(documents, expectations)
+        listed = overview.stale_among((each for each, _ in found), expectations)
     if form == "plain":
         for target, _ in islice(listed, limit):
             # Only what no valid id holds is escaped, so that each line can be fed back to lw.
@@ -156,22 +159,33 @@ def list_targets(
         targets = [{"id": target, "works": works} for target, works in page]
         click.echo(json.dumps({"targets": targets, "next": last}))
         return
-    click.echo(table(("TARGET", "WORKS"), [(target, listing(works)) for target, works in page]))
+    heading = "STALE" if stale else "FAILED" if failed else "WORKS"
+    click.echo(table(("TARGET", heading), [(target, listing(works)) for target, works in page]))
     if last:
         click.echo(f"There are more. Add --after {printable(quote(last))}", err=True)
 
 
-def _print_json(status: TargetStatus, attempts: Iterator[Fields]) -> None:
+def _print_json(
+    status: TargetStatus, states: Mapping[str, Status], attempts: Iterator[Fields]
+) -> None:
     """Row by row, since a week's journal can be long."""
-    sys.stdout.write(json.dumps(status.as_json() | {"attempts": []}).removesuffix("]}"))
+    words = {work: {"state": each.state, "reason": each.reason} for work, each in states.items()}
+    head = status.as_json() | {"states": words, "attempts": []}
+    sys.stdout.write(json.dumps(head).removesuffix("]}"))
     for number, row in enumerate(attempts):
         sys.stdout.write(", " * (number > 0) + json.dumps(row))
     click.echo("]}")
 
 
-def _as_table(status: TargetStatus, unchecked: Sequence[str]) -> str:
+def _as_table(
+    status: TargetStatus,
+    attempts: Iterable[Fields],
+    states: Mapping[str, Status],
+    unchecked: Sequence[str],
+) -> str:
     rows = [_work_row(each, is_unchecked=each.name in unchecked) for each in status.works]
-    rows += map(_attempt_row, status.notable_attempts)
+    rows += map(_attempt_row, attempts)
+    rows += [(work, "-", "-", "-", s.state) for work, s in states.items() if s.state == "missing"]
     return table(("WORK", "VERSION", "AGE", "SIZE", "STATE"), rows)
 
 
@@ -206,15 +220,20 @@ def _usage_texts(usages: Sequence[object]) -> tuple[str, str]:
 
 
 def _attempt_row(row: Fields) -> Sequence[str]:
-    state = f"{row['stage']} on {row['pod']}"
-    if row["stage"] == "failed":
-        state += f" (exit {row['exit_code']}): {row['error']}"
-    elif row["stage"] == "lost":
-        state += f": silent for {age(row['heartbeat'])}"
-    elif row["stage"] == "unfinished":
-        state = f"began on {row['pod']}, and has not reported an end"
-    elif row.get("bytes_total"):
-        state += f": {size_text(row['bytes_done'])} of {size_text(row['bytes_total'])}"
+    stage, pod = row["stage"], row["pod"]
+    if stage == "failed":
+        state = f"failed on {pod} (exit {row['exit_code']}): {row['error']}"
+    elif stage == "lost":
+        silence = (
+            f"been silent for {age(row['heartbeat'])}" if "heartbeat" in row else "gone silent"
+        )
+        state = f"failed on {pod}: it has {silence}"
+    elif stage in ACTIVE_STAGES:
+        state = f"running on {pod}" + ("" if stage == "running" else f" ({stage})")
+        if row.get("bytes_total"):
+            state += f": {size_text(row['bytes_done'])} of {size_text(row['bytes_total'])}"
+    else:
+        state = f"unknown: it began on {pod}, and has not reported how it ended"
     took, peak = _usage_texts([row.get("usage")])
     return row["work"], str(row["version"]), age(row["started"]) + took, "-" + peak, state
 

@@ -47,6 +47,10 @@ class TargetStatus:
     def failures(self) -> list[Fields]:
         return [row for row in self.notable_attempts if row["stage"] in FAILED_STAGES]
 
+    @property
+    def failed_works(self) -> list[str]:
+        return list(dict.fromkeys(whole_work(row["work"]) for row in self.failures))
+
     def as_json(self) -> Fields:
         works = {status.name: status.as_json() for status in self.works}
         return {"id": self.document.target, "works": works}
@@ -69,10 +73,14 @@ class Overview:
         reader = self._log_reader(document, attempt)
         return reader.news()[-4096:] if reader else None
 
-    def stage_by_log(self, document: Document, attempt: str) -> str:
-        """Of an attempt that has reported no end: `running`, `lost` or `ended`."""
-        reader = self._log_reader(document, attempt)
-        return reader.state(self._ledger.now()) if reader else "ended"
+    def open_attempts(self, found: TargetStatus) -> Iterator[Fields]:
+        """The notable ones. Of one with no reported end, its log says: running, lost or ended."""
+        for row in found.notable_attempts:
+            if row["stage"] != "unfinished":
+                yield row
+            else:
+                reader = self._log_reader(found.document, row["attempt"])
+                yield row | {"stage": reader.state(self._ledger.now()) if reader else "ended"}
 
     def _log_reader(self, document: Document, attempt: str) -> LogReader | None:
         for entry in entries_in(document, "logs"):
@@ -109,14 +117,17 @@ class Overview:
         failed: bool = False,
         keeps_logs: bool = False,
         names_only: bool = False,
-    ) -> Iterator[Document]:
-        """`wanted` is how many the caller will take. With `keeps_logs`, failures are on record."""
+    ) -> Iterator[tuple[Document, list[str]]]:
+        """Each with its works or, with `failed`, with those that failed.
+
+        `wanted` is how many the caller will take. With `keeps_logs`, failures are on record.
+        """
         view = NAMES if names_only and not missing else WHOLE
         scanned = map(lenient_document, self._ledger.scan(after, view, wanted=wanted))
-        documents = (
-            self._failed(after, keeps_logs) if failed else (d for d in scanned if not d.is_vacant)
-        )
-        return (found for found in documents if not (missing and _is_complete(found, missing)))
+        listed = ((each, [*each.record_names]) for each in scanned if not each.is_vacant)
+        if failed:
+            listed = ((s.document, s.failed_works) for s in self._failed(after, keeps_logs))
+        return (pair for pair in listed if not (missing and _is_complete(pair[0], missing)))
 
     def stale_among(
         self, documents: Iterator[Document], expectations: Expectations
@@ -130,7 +141,7 @@ class Overview:
             ]:
                 yield scanned.target, stale
 
-    def _failed(self, after: str, keeps_logs: bool) -> Iterator[Document]:
+    def _failed(self, after: str, keeps_logs: bool) -> Iterator[TargetStatus]:
         journal = self._stores.journal
         if not journal:
             yield from self._failed_by_their_logs(after, keeps_logs or bool(after))
@@ -141,16 +152,17 @@ class Overview:
                 own = [row for row in rows if row["target"] == target]
                 status = TargetStatus(self._ledger.read(target), (), own)
                 if status.failures:
-                    yield status.document
+                    yield status
             after = page[-1]
 
-    def _failed_by_their_logs(self, after: str, keeps_logs: bool) -> Iterator[Document]:
+    def _failed_by_their_logs(self, after: str, keeps_logs: bool) -> Iterator[TargetStatus]:
         for scanned in map(lenient_document, self._ledger.scan(after, BOOKKEEPING)):
             keeps_logs = keeps_logs or "logs" in scanned.fields.get("_lw", ())
             if scanned.logs:
                 document = self._ledger.read(scanned.target)
-                if TargetStatus(document, (), with_logged([], document)).failures:
-                    yield document
+                status = TargetStatus(document, (), with_logged([], document))
+                if status.failures:
+                    yield status
         if not keeps_logs:
             raise BadConfig(
                 "no failure has left a log, and others are known only from the journal, which is "
@@ -187,9 +199,7 @@ def statuses(found: TargetStatus, defined: Iterable[str], overview: Overview) ->
     """The state of each work that is defined, has a result or has been attempted."""
     target, recorded = found.document.target, {each.name: each for each in found.works}
     attempts: dict[str, list[Fields]] = {}
-    for row in found.notable_attempts:
-        if row["stage"] == "unfinished":
-            row = row | {"stage": overview.stage_by_log(found.document, row["attempt"])}
+    for row in overview.open_attempts(found):
         attempts.setdefault(whole_work(row["work"]), []).append(row)
     judged = {
         work: _judge(recorded.get(work), attempts.get(work, []))

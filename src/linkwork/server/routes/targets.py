@@ -36,10 +36,10 @@ class Results:
         page = [
             {
                 "id": d.target,
-                "works": [*d.record_names],
+                "works": works,
                 "metadata": plain(d.fields.get("metadata", {})),
             }
-            for d in islice(documents, limit)
+            for d, works in islice(documents, limit)
         ]
         has_more = next(documents, None) is not None
         return Json({"targets": page, "next": page[-1]["id"] if has_more else None})
