@@ -1,7 +1,9 @@
 """Objects that already lie in a bucket, and become part of a result without being copied."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -49,9 +51,7 @@ def scan_link(url: str, stores: Stores) -> list[Entry]:
 
 def _tree(name: str, bucket: str, prefix: str, stores: Stores) -> Iterator[Entry]:
     kinds: dict[str, str] = {}
-    for listed in chain.from_iterable(stores.pages_of(prefix, bucket)):
-        if listed.key.endswith("/") and not listed.size:  # a console's mark for a folder
-            continue
+    for listed in _objects_below(bucket, prefix, stores):
         file = _file(f"{name}/{listed.key.removeprefix(prefix)}", bucket, listed)
         parents = [file.path[: slash.start()] for slash in re.finditer("/", file.path)]
         for entry in (*(Entry(path, "dir", 0o755, file.mtime_ns) for path in parents), file):
@@ -66,6 +66,12 @@ def _tree(name: str, bucket: str, prefix: str, stores: Stores) -> Iterator[Entry
                 f"s3://{bucket}/{prefix} holds more than {MOST_DIRECTORY_ENTRIES:,} entries.",
                 "Link its parts one by one.",
             )
+
+
+def _objects_below(bucket: str, prefix: str, stores: Stores) -> Iterator[Listed]:
+    """Without the marks that a console makes for folders."""
+    listed = chain.from_iterable(stores.pages_of(prefix, bucket))
+    return (each for each in listed if each.size or not each.key.endswith("/"))
 
 
 def _file(path: str, bucket: str, listed: Listed) -> Entry:
@@ -85,5 +91,50 @@ def _file(path: str, bucket: str, listed: Listed) -> Entry:
 def check_link(entry: Entry, stores: Stores) -> None:
     """Raises BadData unless the object is still the one that was linked."""
     now = stores.retry(partial(stores.linked(entry.bucket).stat, entry.key))
-    if (now.size, now.etag.strip('"')) != (entry.size, str(entry.etag).strip('"')):
+    if not _is_same(entry, now):
         raise BadData("it has another size or ETag")
+
+
+def _is_same(entry: Entry, now: Listed) -> bool:
+    return (now.size, now.etag.strip('"')) == (entry.size, str(entry.etag).strip('"'))
+
+
+@dataclass(frozen=True)
+class Link:
+    """One s3:// address that was put, with the objects that it had then, by their keys."""
+
+    bucket: str
+    prefix: str | None  # None: it is a single object
+    files: dict[str, Entry] = field(default_factory=dict)
+
+
+def links_among(entries: Iterable[Entry]) -> list[Link]:
+    """A file's path below its top directory is its key below the prefix, which gives the prefix."""
+    links: dict[str, Link] = {}
+    for entry in (each for each in entries if each.bucket):
+        top, _, below = entry.path.partition("/")
+        if top not in links:
+            links[top] = Link(entry.bucket, entry.key.removesuffix(below) if below else None)
+        links[top].files[entry.key] = entry
+    return list(links.values())
+
+
+def change_of(link: Link, stores: Stores) -> str | None:
+    """The first way in which the bucket now differs. It takes one listing for a whole prefix."""
+    unseen = dict(link.files)
+    for now in _objects_now(link, stores):
+        url = quoted(f"{_SCHEME}{link.bucket}/{now.key}")
+        if (entry := unseen.pop(now.key, None)) is None:
+            return f"{url} is new"
+        if not _is_same(entry, now):
+            return f"{url} has changed"
+    return next((f"{quoted(entry.url)} is gone" for entry in unseen.values()), None)
+
+
+def _objects_now(link: Link, stores: Stores) -> Iterator[Listed]:
+    if link.prefix:
+        yield from _objects_below(link.bucket, link.prefix, stores)
+        return
+    (key,) = link.files
+    with suppress(MissingObject):
+        yield stores.retry(partial(stores.linked(link.bucket).stat, key))

@@ -16,11 +16,11 @@ from linkwork.ledger.shard_sets import ShardSet, own_part, shared_part
 from linkwork.model.attempt import Shard
 from linkwork.model.document import Document
 from linkwork.model.draft import Draft, Place
-from linkwork.model.record import SUCCEEDED, Fields, Record, Result, Stored
+from linkwork.model.record import SUCCEEDED, WITH_LINKS, Fields, Record, Result, Stored
 from linkwork.model.work import Work
 from linkwork.stores.connect import Stores
 
-_NOT_CARRIED_OVER = ("accepted", "source", "sheet", "features")
+_NOT_CARRIED_OVER = ("accepted", "source", "sheet")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ def whole_record(result: Result, stores: Stores) -> Fields:
         "bytes": sum(entry.size for entry in entries),
         "manifest_sha256": stored.manifest_sha256,
         "digest": digest_of(entries, record["metadata"]),
+        **(WITH_LINKS if any(entry.bucket for entry in entries) else {}),
     }
 
 

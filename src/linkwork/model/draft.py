@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from linkwork.model.attempt import Attempt, Usage
-from linkwork.model.record import FORMAT, SUCCEEDED, Fields, Input, inputs_as_fields
+from linkwork.model.record import FORMAT, SUCCEEDED, WITH_LINKS, Fields, Input, inputs_as_fields
 from linkwork.model.wiring import Recipe, Variables
 
 
@@ -30,6 +30,7 @@ class Draft:
     matrix: Variables = field(default_factory=dict)
     is_source: bool = False
     sheet: str | None = None  # of a source
+    has_links: bool = False
     # For each directory among the artifacts, how many files, links and empty directories it holds.
     leaves: Sequence[int] = ()
     usage: Usage | None = None
@@ -85,6 +86,7 @@ class Draft:
             "bytes": self.size,
             "manifest_sha256": manifest_sha256,
             **({"digest": digest} if digest else {}),
+            **(WITH_LINKS if self.has_links else {}),
             **({"pinned": True} if self.is_pinned else {}),
         }
 

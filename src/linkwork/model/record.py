@@ -18,6 +18,7 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 FORMAT = 3  # of the records that are written. An older gc leaves their target alone.
 SUCCEEDED = "Succeeded"
 Fields = dict[str, Any]
+WITH_LINKS = {"features": ["links"]}  # in the record of a result that holds linked objects
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,10 @@ class Result:
     def keys(self) -> list[str]:
         """The keys for which it counts as current."""
         return [key for key in (self.key, self.accepted.get("key")) if isinstance(key, str)]
+
+    @property
+    def has_links(self) -> bool:
+        return self.stored is not None and self.record.get("features") == WITH_LINKS["features"]
 
     @property
     def matrix(self) -> Variables:

@@ -80,6 +80,7 @@ def draft_of(plan: Plan, outputs: Outputs, metadata: Mapping[str, Any]) -> Draft
         sum(entry.size for entry in outputs.entries),
         metadata,
         matrix=plan.matrix,
+        has_links=bool(outputs.linked),
         leaves=outputs.leaves if plan.attempt.shard else (),
         usage=plan.usage,
         key=plan.key,
