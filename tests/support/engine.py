@@ -1,26 +1,31 @@
 """The real scheduler over a runner whose runs end only when a test says so."""
 
+import threading
 from collections import Counter, deque
 from dataclasses import replace
+from functools import partial
 
 from linkwork.artifacts.outputs import digest_of
 from linkwork.ledger.ledger import Ledger, Ticket
 from linkwork.model.attempt import Shard
 from linkwork.model.definition import Definition
 from linkwork.model.draft import Draft
-from linkwork.model.wiring import Dependency, Wiring
+from linkwork.model.wiring import Dependency, Gather, Wiring
+from linkwork.operations.engine import Engine, load_file
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import NoCapacity, RunStatus
 from linkwork.pipeline.submission import Submission
 from linkwork.resolve.currency import Currency
+from linkwork.server.driver import Driver
 
 
-def definition(work, *needs, version="1", shards=None):
+def definition(work, *needs, version="1", shards=None, gather=None):
     dependencies = tuple(
         Dependency(name, target=target or None)
         for name, _, target in (need.partition("@") for need in needs)
     )
-    return Definition(work, version, Wiring(dependencies, shards=shards), None, {})
+    gathers = (Gather(*gather.split("@")),) if gather else ()
+    return Definition(work, version, Wiring(dependencies, shards=shards, gathers=gathers), None, {})
 
 
 class World:
@@ -78,6 +83,9 @@ class World:
 
     def fail(self, status):
         self.tell(replace(status, state="failed"))
+
+    def stall(self, status):
+        self.tell(replace(status, state="queued", blocked_by="no node fits", is_stalled=True))
 
     def delete(self, status):
         self.tell(replace(status, state="gone"))
@@ -153,12 +161,15 @@ class Submitter:
             raise NoCapacity("exceeded quota")
         uid, work = str(len(world.runs)), run.definition.work
         status = RunStatus(uid, run.id, run.key, run.target, work, "running", job=f"job-{uid}")
-        status = replace(status, replaces_since=run.replaces_since)
+        status = replace(status, replaces_since=run.replaces_since, setup=run.definition.setup)
         self.starts[run.key] += 1
         world.runs[uid] = run
         world.started.append(f"{work}@{run.target}")
         world.tell(status)
         return status
+
+    def cancel(self, active):
+        self.world.delete(active)
 
     def discard(self, ended):
         standing = self.world.statuses.get(ended.id)
@@ -174,3 +185,48 @@ class Submitter:
 
     def waiting_for_capacity(self, cause):
         self.refusals.append(str(cause))
+
+
+class Namespace:
+    """Makes one local runner into a cluster: several services see all runs, with their goals."""
+
+    def __init__(self, runner):
+        self._runner, self._listeners, self._marks = runner, [], {}
+        self._telling = threading.RLock()
+        runner.watch(self._tell)
+
+    def __getattr__(self, name):
+        return getattr(self._runner, name)
+
+    def watch(self, listener):
+        self._listeners.append(listener)
+
+    def start(self, run, goal):
+        self._marks[run.id] = {"goal": goal, "goal_hash": run.goal_hash, "job": f"job-{run.id}"}
+        with self._telling:
+            return self._tell(self._runner.start(run, goal))
+
+    def _tell(self, status):
+        with self._telling:
+            status = replace(status, **self._marks[status.id])
+            for listener in self._listeners:
+                listener(status)
+        return status
+
+
+class ManualService(Driver):
+    """The driver of `lw serve -f`, which acts only when a test gives it a turn."""
+
+    def __init__(self, file, namespace, ledger):
+        super().__init__(Engine(partial(load_file, file), namespace), ledger, 10)
+
+    def turn(self):
+        """Whether it has nothing left to do."""
+        self._scheduler.turn(0)
+        return self._scheduler.is_idle and not self.active_runs()
+
+    def _keep_going(self):
+        pass
+
+    def _resume(self):
+        pass

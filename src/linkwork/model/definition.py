@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from linkwork.core.names import short_hash
 from linkwork.core.quantities import amount_of
 from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.wiring import Recipe, Wiring
@@ -91,6 +92,14 @@ class Definition:
             keeps_logs=self.is_from_file,
             checkpoint_interval=program.checkpoint if program else None,
         )
+
+    @property
+    def setup(self) -> str:
+        """A hash of all that its pods ask for, also of what no key holds, such as resources."""
+        body = self.body
+        if isinstance(body, Program):
+            body = vars(body) | {"code": body.code and body.code.digest}
+        return short_hash(body)
 
     @property
     def has_image(self) -> bool:

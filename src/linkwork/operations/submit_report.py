@@ -50,7 +50,7 @@ class SubmitReport:
             self._count(goal.key, "failed", str(goal.failure))
             self._failures[goal.key] = printable(f"On {quoted(goal.target)}: {goal.failure}")
             self._log.warning(f"gave up on {quoted(goal.target)}")
-        elif not goal.needs and not goal.root:
+        elif goal.is_over and not goal.needs and not goal.root:
             self._current += 1
             self._log.info(f"{quoted(goal.target)} is done: {self._current:,} of {self._total:,}")
 

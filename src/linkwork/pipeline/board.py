@@ -76,6 +76,7 @@ class RunBoard:
     def discard(self, status: RunStatus) -> None:
         """Events about the run that are still on their way are then ignored."""
         self._discarded.add(status.uid)
+        self.active.pop(status.uid, None)
         self._forget(status)
 
     def error_of(self, failed: ObservedRun) -> str:

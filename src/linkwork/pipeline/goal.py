@@ -14,6 +14,7 @@ from linkwork.core.errors import Failure
 from linkwork.core.names import Key
 from linkwork.core.text import quoted
 from linkwork.pipeline.board import ObservedRun
+from linkwork.pipeline.links import LinkCheck
 from linkwork.pipeline.runner import Run, RunStatus
 from linkwork.resolve.currency import WorkedOut
 from linkwork.resolve.gathers import Survey
@@ -48,14 +49,24 @@ class Request:
     shard_counts: dict[str, int] = field(default_factory=dict)  # by the key of a run without one
     rounds: dict[tuple[str, str], Round] = field(default_factory=dict)  # by work and pattern
     unusable: set[str] = field(default_factory=set)  # stored attempts that were found damaged
-    reuses: Counter[str] = field(default_factory=Counter)  # how often each run's was tried
+    reuses: Counter[str] = field(default_factory=Counter)  # how often it was tried, by a run's key
     shards: Counter[str] = field(default_factory=Counter)  # "ran", "kept" and "from the history"
+    links: LinkCheck = field(default_factory=LinkCheck)
+    outdated_runs: set[str] = field(default_factory=set)  # by uid: from an earlier definition
+    old_surveys: set[tuple[str, str]] = field(default_factory=set)  # taken before a run's end
+    # Goals that are current by old surveys. One new survey settles them all, after the last.
+    unconfirmed: dict["Goal", None] = field(default_factory=dict)
 
     def forget_surveys(self, works: Container[str]) -> None:
         """Makes the next plan survey these gathers anew, unless their members are being made."""
         for key in [key for key in self.worked_out.surveys if key[0] in works]:
             if key not in self.rounds or not self.rounds[key].unfinished:
                 del self.worked_out.surveys[key]
+                self.old_surveys.discard(key)
+
+    def forget_old_surveys(self) -> None:
+        while self.old_surveys:
+            self.worked_out.surveys.pop(self.old_surveys.pop(), None)
 
 
 @dataclass(frozen=True)
@@ -102,6 +113,7 @@ class Goal:
     needs: list[Need] = field(default_factory=list)
     failure: Failure | None = None  # it could not be planned
     is_over: bool = False
+    paused_at: float | None = None  # by the monotonic clock, while its pipeline is unusable
     # Of a member of a gather: what was asked for in the end, and the round that it is part of.
     root: Key | None = None
     round: Round | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from linkwork.core.errors import BadConfig, NotFound
+from linkwork.core.names import short_hash
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Definition, Expectation
 
@@ -102,6 +103,10 @@ class Pipeline:
                 f"Check their {'depends' if self.is_file else 'linkwork/depends'}.",
             ) from None
         return [self.definitions[name] for name in order if name in self.definitions]
+
+    def goal_hash(self, work: str) -> str:
+        """The same for two pipelines that agree on what the work's result should be."""
+        return short_hash({d.work: (d.version, d.recipe) for d in self.needed_for(work)})
 
     def _check_versions(self, definition: Definition) -> None:
         for needed in definition.wiring.dependencies:

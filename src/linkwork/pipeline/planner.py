@@ -97,6 +97,7 @@ class Planner:
             need = replace(need, state="cancelled", status=cancelled.status, error=CANCELLED)
         elif active := self._active(target, name):
             need = replace(need, state="running", status=active[0])
+            self._note_outdated_runs(target, definition)
         elif awaited or None in inputs:
             need = replace(need, gathers=awaited)
         else:
@@ -229,6 +230,13 @@ class Planner:
 
     def _active(self, target: str, name: str) -> list[RunStatus]:
         return [seen.status for seen in self._board.of(target, name) if seen.status.is_active]
+
+    def _note_outdated_runs(self, target: str, definition: Definition) -> None:
+        """Only those from before the request, or two submits would replace each other's in turn."""
+        request = self._goal.request
+        for seen in self._board.of(target, definition.work) if request.is_retry else ():
+            if seen.appeared <= request.began and seen.status.setup not in ("", definition.setup):
+                request.outdated_runs.add(seen.status.uid)
 
     def _rerun_reason(self, work: Work) -> str | None:
         if self._is_forced(work):

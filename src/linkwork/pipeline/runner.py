@@ -29,6 +29,7 @@ class Run:
     forced_at: datetime | None = None
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each gathered work
     reused: Mapping[int, StoredShard] = field(default_factory=dict)  # by their index in this run
+    goal_hash: str = ""  # of the definitions on the way to the service's goal
 
     @property
     def indexes(self) -> list[int]:
@@ -99,7 +100,10 @@ class RunStatus:
     job: str | None = None
     replaces_since: datetime | None = None  # the start of the newest result that it is to replace
     goal: Key | None = None  # what the service was asked for
-    blocked_by: str | None = None  # why it cannot get going
+    goal_hash: str = ""  # of the definitions on the way to that
+    setup: str = ""  # of the definition from which it was started, if that is known
+    blocked_by: str | None = None  # why it, or one of its shards, cannot get going
+    is_stalled: bool = False  # none of its shards can
     error: str | None = None  # why it failed; several lines if the program left output
 
     @property

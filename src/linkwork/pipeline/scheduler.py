@@ -5,7 +5,8 @@ import queue
 import threading
 import time
 from collections import OrderedDict, defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -20,9 +21,14 @@ from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.planner import Planner
 from linkwork.pipeline.reuse import fates_of, take_stored_shards
 from linkwork.pipeline.runner import ContactChange, Event, NoCapacity, Run, Runner, RunStatus
+from linkwork.pipeline.stalled import OutdatedRuns
 
 _SECONDS_BEFORE_ASKING_AGAIN = 2.0
 _MOST_TRIES_TO_REUSE = 20
+
+
+class UnusablePipeline(BadConfig):
+    """The pipeline cannot be read or does not make the goal, as while it is half edited."""
 
 
 class Owner(Protocol):
@@ -62,7 +68,8 @@ class Scheduler:
         self._with_news: dict[Goal, None] = {}
         self._awaiting_capacity: OrderedDict[Goal, None] = OrderedDict()
         self._postponed: dict[Goal, None] = {}
-        self._gathers_touched_by: dict[str, set[str]] = {}
+        self._outdated = OutdatedRuns(self.board, runner)
+        self._pipeline: Pipeline  # of the last plan
         self._alarm = math.inf  # for the postponed goals, and for the end of a refusal
         runner.watch(self._enqueue)
 
@@ -76,15 +83,22 @@ class Scheduler:
             return Request(self.board.events_seen, is_retry)
 
     def plan(self, goal: Goal) -> list[Need]:
-        pipeline, uses_images = self._owner.pipeline(), self._runner.uses_images
-        pipeline.needed_for(goal.work)  # templates can change at any time
-        self._gathers_touched_by = pipeline.gathers_touched_by
+        with _blaming_the_pipeline():
+            pipeline = self._owner.pipeline()
+            pipeline.needed_for(goal.work)  # templates can change at any time
+        self._pipeline, uses_images = pipeline, self._runner.uses_images
         return Planner(pipeline, goal, self._ledger, self.board, uses_images=uses_images).plan()
+
+    def check_links(self, request: Request) -> None:
+        """Fails if a linked object has changed, of the sources that its plans have just met."""
+        sources, request.worked_out.linked = request.worked_out.linked, {}
+        request.links.require_unchanged([*sources.values()], self._ledger.stores)
 
     def add(self, goal: Goal) -> None:
         """It is looked at once there is room, after the goals that were added before it."""
         self._goals.add(goal)
         self._awaiting_capacity[goal] = None
+        self._take_outdated_runs(goal.request)  # they may be what takes up all the room
         self._woken.set()
 
     def adopt(self, goal: Goal, running: RunStatus) -> None:
@@ -107,6 +121,8 @@ class Scheduler:
         for holder in (self._with_news, self._awaiting_capacity, self._postponed):
             holder.pop(goal, None)
         self._with_news |= dict.fromkeys(finish_member(goal))
+        if goal.request.unconfirmed and self._is_last(goal):
+            self._confirm(goal.request)
 
     def drop_members_of(self, root: Key) -> None:
         for goal in [each for each in self._goals if each.root == root]:
@@ -127,6 +143,9 @@ class Scheduler:
     def _advance_next(self) -> bool:
         with self.lock:
             self._take_events()
+            for run in self._outdated.cancel_stalled():
+                self._with_news |= self._watchers.get((run.target, run.work), {})
+                self.refusal = None
             goal = next(iter(self._with_news), None)
             if goal is None and self._has_capacity():
                 goal = next(iter(self._awaiting_capacity), None)
@@ -178,7 +197,8 @@ class Scheduler:
             self._with_news[goal] = None
             request = goal.request
             if not status.is_active:
-                request.forget_surveys(self._gathers_touched_by.get(status.work, ()))
+                self._forget_surveys_after(status.work, request)
+                request.old_surveys.update(request.worked_out.surveys)
             if status.state == "gone":
                 request.cancelled[key] = seen
             # A run from before the request may have had a result that has since been removed.
@@ -186,6 +206,14 @@ class Scheduler:
                 status.state == "complete" and seen.appeared > request.began
             ):
                 request.endings[status.key] = seen
+
+    def _forget_surveys_after(self, work: str, request: Request) -> None:
+        if request.worked_out.surveys:
+            request.forget_surveys(self._pipeline.gathers_touched_by.get(work, ()))
+
+    def _take_outdated_runs(self, request: Request) -> None:
+        self._outdated.add(request.outdated_runs)
+        request.outdated_runs.clear()
 
     def _has_capacity(self) -> bool:
         return self.refusal is None and self._owner.has_capacity(self.board)
@@ -197,14 +225,17 @@ class Scheduler:
 
     def _advance(self, goal: Goal) -> None:
         self._with_news.pop(goal, None)
-        before, needs = goal.needs, self.plan(goal)
-        while not is_stuck(needs) and (stored := _needing_no_program(needs)):
-            for need, run in stored:
-                self._finish_without_a_program(need, run, goal.request)
-            needs = self.plan(goal)
-        self.write_down(goal.request)
+        before, needs = goal.needs, self._needs_of(goal)
+        # Members may have been replaced while a step below their gather ran.
+        if not needs and not goal.root and goal.request.old_surveys:
+            if not self._is_last(goal):
+                self._leave_unconfirmed(goal)
+                return
+            self._confirm(goal.request)
+            needs = self._needs_of(goal)
         if not is_stuck(needs):
             needs = [self._start(need, goal) for need in await_members(goal, needs, self.add)]
+        goal.paused_at = None
         self._with_news.pop(goal, None)  # it knows of the runs that it has just started
         if not needs or is_stuck(needs):
             self._watch(goal, [])
@@ -221,6 +252,40 @@ class Scheduler:
                 self._awaiting_capacity.pop(goal, None)
         self._owner.goal_changed(goal, before)
 
+    def _needs_of(self, goal: Goal) -> list[Need]:
+        """What is left once all that takes no program has been done."""
+        while True:
+            needs = self.plan(goal)
+            self.check_links(goal.request)
+            if is_stuck(needs) or not (stored := _needing_no_program(needs)):
+                break
+            for need, run in stored:
+                self._finish_without_a_program(need, run, goal.request)
+        self.write_down(goal.request)
+        self._take_outdated_runs(goal.request)
+        return needs
+
+    def _is_last(self, goal: Goal) -> bool:
+        """Whether all else that its request asked for has ended, or only awaits a new survey."""
+        request = goal.request
+        others = (each for each in self._goals if each.request is request and each is not goal)
+        return all(each.root for each in others)
+
+    def _leave_unconfirmed(self, goal: Goal) -> None:
+        self._watch(goal, [])
+        before, goal.needs = goal.needs, []
+        goal.request.unconfirmed[goal] = None
+        self._goals.discard(goal)
+        for holder in (self._with_news, self._awaiting_capacity):
+            holder.pop(goal, None)
+        self._owner.goal_changed(goal, before)
+
+    def _confirm(self, request: Request) -> None:
+        request.forget_old_surveys()
+        self._goals.update(request.unconfirmed)
+        self._with_news |= request.unconfirmed
+        request.unconfirmed = {}
+
     def write_down(self, request: Request) -> None:
         """Notes what its plans had to read manifests for, so that the next ones need not."""
         while request.worked_out.unwritten:
@@ -235,7 +300,7 @@ class Scheduler:
             logger().info(f"reused {quoted(need.work)} on {quoted(need.target)}: {need.reason}")
             self._with_news |= self._watchers.get(need.key, {})
             for each in {id(r): r for r in (request, *self._requests_of(need.key))}.values():
-                each.forget_surveys(self._gathers_touched_by.get(need.work, ()))
+                self._forget_surveys_after(need.work, each)
 
     def _requests_of(self, key: Key) -> list[Request]:
         return [goal.request for goal in self._watchers.get(key, ())]
@@ -244,13 +309,14 @@ class Scheduler:
         unusable = len(request.unusable)
         is_taken = take_stored_shards(run, self._ledger, request.unusable)
         # Each damaged shard is met only once. Anything else could go on for ever.
-        request.reuses[run.id] += unusable == len(request.unusable) and not (
+        # It counts by the key, since the id changes with the result that is to be replaced.
+        request.reuses[run.key] += unusable == len(request.unusable) and not (
             is_taken and run.indexes
         )
-        if request.reuses[run.id] > _MOST_TRIES_TO_REUSE:
+        if request.reuses[run.key] > _MOST_TRIES_TO_REUSE:
             raise NotReady(
                 f"{quoted(run.definition.work)} on target {quoted(run.target)} keeps changing.",
-                "Check that nothing else writes it from another definition.",
+                "Check that no other `lw submit` or `lw serve` makes it from another definition.",
             )
         return is_taken
 
@@ -276,9 +342,16 @@ class Scheduler:
             if ended.id == run.id or (ended.key == run.key and ended.state == "failed"):
                 self._runner.discard(ended)
                 self.board.discard(ended)
+        shared = goal.root or goal.key if self._owner.shares_goals else None
+        if shared:
+            with _blaming_the_pipeline():
+                run = replace(run, goal_hash=self._pipeline.goal_hash(shared[1]))
         try:
-            shared = goal.root or goal.key if self._owner.shares_goals else None
             status = self._runner.start(run, shared)
+        except BadConfig:
+            with _blaming_the_pipeline():
+                self._runner.check([run.definition])
+            raise
         except NoCapacity as cause:
             self.refusal = cause
             self._postpone(None)
@@ -291,6 +364,14 @@ class Scheduler:
         else:
             self._postpone(goal)  # in case the other run is only a leftover that is being deleted
         return replace(need, state="running", status=status, run=None)
+
+
+@contextmanager
+def _blaming_the_pipeline() -> Iterator[None]:
+    try:
+        yield
+    except (BadConfig, BadData) as error:
+        raise UnusablePipeline(error.cause, error.remedy) from None
 
 
 def _needing_no_program(needs: list[Need]) -> list[tuple[Need, Run]]:

@@ -71,6 +71,7 @@ class Submission:
             first, *others = unready
             more = f" These targets are not ready either: {listing(others)}." if others else ""
             raise NotReady(unready[first].cause, unready[first].remedy + more)
+        self.scheduler.check_links(request)
         self._involved = {target for target, _ in needs}
         self._works = list(dict.fromkeys(work for _, work in needs))
         return list(needs.values())

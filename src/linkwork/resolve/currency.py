@@ -6,7 +6,7 @@ if they are not are manifests read, to see whether the difference reaches the pr
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Document, Provenance
 from linkwork.model.draft import CurrentByKeys
-from linkwork.model.record import Input
+from linkwork.model.record import Input, Result
 from linkwork.model.wiring import Dependency
 from linkwork.model.work import Work
 from linkwork.resolve.changed_files import what_changed
@@ -60,6 +60,7 @@ class WorkedOut:
     surveys: Surveys = field(default_factory=dict)
     resolved: dict[str, Resolved | None] = field(default_factory=dict)
     unwritten: dict[Key, CurrentByKeys] = field(default_factory=dict)  # for a submit to write down
+    linked: dict[Key, Result] = field(default_factory=dict)  # sources met, for a submit to check
 
 
 class Currency:
@@ -118,7 +119,8 @@ class Currency:
                 work = document.work(name)
                 if work and not work.incomplete_reason:
                     survey.marks[target] = MemberIds.of(work)
-                    if (expected or work.inputs) and scan.verdict_on(target, name):
+                    is_judged = expected or work.inputs or work.newest.has_links
+                    if is_judged and scan.verdict_on(target, name):
                         survey.stale.append(target)
                 elif work or (expected and sources):
                     survey.lacking[target] = str(unmet_reason(Dependency(name), work))
@@ -152,6 +154,9 @@ class Currency:
             return _MISSING
         if work and work.is_pinned:
             return None
+        if work and work.newest.has_links:
+            slim = replace(work.newest, record={"sheet": work.sheet}, artifacts=())
+            self._worked_out.linked[target, name] = slim
         inputs: Sequence[Input] = made.inputs
         if verdict := self._by_records(made, work, target):
             if not (expected and work and self._may_have_its_keys(work, made, expected)):

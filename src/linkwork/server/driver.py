@@ -7,7 +7,7 @@ import threading
 import time
 from dataclasses import replace
 
-from linkwork.core.errors import Failure, NotReady, Unavailable, as_failure
+from linkwork.core.errors import BadConfig, Failure, NotFound, NotReady, Unavailable, as_failure
 from linkwork.core.log import logger
 from linkwork.core.names import Key, short_hash
 from linkwork.core.text import listing, quoted
@@ -17,13 +17,14 @@ from linkwork.operations.engine import Engine
 from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need, Request
 from linkwork.pipeline.runner import NoCapacity, RunStatus
-from linkwork.pipeline.scheduler import Scheduler
+from linkwork.pipeline.scheduler import Scheduler, UnusablePipeline
 from linkwork.server.activity import Activity
 from linkwork.server.metrics import Metrics
 from linkwork.server.pipeline_source import PipelineSource
 
 _SECONDS_BEFORE_LOOKING_AGAIN = 10
 _MOST_GIVEN_UP = 1000
+_SECONDS_TO_MEND_A_PIPELINE = 600
 
 
 class Busy(Failure):
@@ -46,6 +47,7 @@ class Driver:
         self._runs_here = engine.cores is not None
         self._goals: dict[Key, Goal] = {}
         self._noted: set[Key] = set()
+        self._disputed: set[tuple[str, str]] = set()  # the works and hashes that were warned of
         self._given_up: dict[Key, str] = {}  # why, for works that never got as far as a run
         pipeline = self.pipeline()
         place = "local" if self._runs_here else "cluster"
@@ -84,7 +86,9 @@ class Driver:
         self._ledger.read(target)
         with self._scheduler.lock:
             request = self._scheduler.new_request(is_retry=True)
-            return self._scheduler.plan(Goal(target, work, request))
+            needs = self._scheduler.plan(Goal(target, work, request))
+        self._scheduler.check_links(request)
+        return needs
 
     def cancel(self, target: str, work: str | None) -> tuple[list[RunStatus], list[str]]:
         """Stops the target's runs, or one work's, and ends the requests that wait for them.
@@ -161,6 +165,30 @@ class Driver:
                 self._noted.add(key)
                 self._scheduler.add(goal)
 
+    def _may_carry_on(self, work: str, seen: ObservedRun) -> bool:
+        """Whether to follow the goal of another service's Job.
+
+        Two services that disagree on the work would each undo the other's results for ever. But
+        a Job from before the start may be this service's own, from before an edit.
+        """
+        try:
+            ours = self.source.loaded().pipeline.goal_hash(work)
+        except NotFound:  # another pipeline shares the namespace
+            return False
+        except BadConfig:
+            ours = None
+        run = seen.status
+        if ours == run.goal_hash or seen.appeared <= self._events_before_start:
+            return True
+        if (work, run.goal_hash) not in self._disputed:
+            self._disputed.add((work, run.goal_hash))
+            logger().warning(
+                f"Job {run.job} is from another service, which defines work {quoted(work)} or its "
+                "inputs differently, so this one leaves such requests to it. Give both the same "
+                "pipeline, or namespaces and collections of their own."
+            )
+        return False
+
     def _remember(self, goal: Goal) -> None:
         is_refused = goal.key not in self._goals and _lacks_capacity(goal)
         self._goals[goal.key] = goal
@@ -211,7 +239,7 @@ class Driver:
 
     def run_appeared(self, seen: ObservedRun) -> None:
         key = seen.status.goal
-        if key and key not in self._goals:
+        if key and key not in self._goals and self._may_carry_on(key[1], seen):
             goal = self._goals[key] = Goal(*key, Request(began=seen.appeared - 1))
             self._scheduler.adopt(goal, seen.status)
 
@@ -223,6 +251,12 @@ class Driver:
         """A new caller hears of it as 429."""
 
     def may_recover(self, goal: Goal, error: Exception) -> bool:
+        if isinstance(error, UnusablePipeline):
+            if goal.paused_at is None:
+                goal.paused_at = time.monotonic()
+                logger().warning(f"{_subject(goal)} waits for the pipeline to be mended: {error}")
+            if time.monotonic() < goal.paused_at + _SECONDS_TO_MEND_A_PIPELINE:
+                return True
         failure = as_failure(error)
         logger().warning(f"cannot go on with {_subject(goal)}: {failure}")
         if not isinstance(error, Unavailable):

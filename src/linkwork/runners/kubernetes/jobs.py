@@ -54,6 +54,8 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
         "linkwork/work": work,
         "linkwork/replaces": iso_time(run.replaces_since) if run.replaces_since else "",
         "linkwork/goal": json.dumps(goal) if goal else "",
+        "linkwork/goal-hash": run.goal_hash,
+        "linkwork/setup": run.definition.setup,
     }
     metadata = {
         "name": f"lw-{work.lower().replace('_', '-')[:24]}-{run.id}",
@@ -91,6 +93,8 @@ def status_of(job: Resource) -> RunStatus | None:
             job=metadata["name"],
             replaces_since=datetime.fromisoformat(replaces) if replaces else None,
             goal=tuple(json.loads(goal)) if goal else None,
+            goal_hash=annotations.get("linkwork/goal-hash", ""),
+            setup=annotations.get("linkwork/setup", ""),
         )
     except (KeyError, ValueError, TypeError):
         return None

@@ -27,6 +27,11 @@ def why_pod_waits(pod: Resource) -> str | None:
     return None
 
 
+def is_stuck_pending(pod: Resource) -> bool:
+    """Whether its program has not begun, and something keeps it from that."""
+    return pod.get("status", {}).get("phase") == "Pending" and bool(why_pod_waits(pod))
+
+
 def explanation(failure: str, pods: Sequence[Resource]) -> str:
     """The termination messages of the last pod that failed, and the end of its program's output."""
     newest_first = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)

@@ -11,7 +11,7 @@ from linkwork.model.definition import Resource
 from linkwork.pipeline.runner import ContactChange, Event, RunStatus
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.jobs import SELECTOR, failure_message, status_of
-from linkwork.runners.kubernetes.pods import JOB_UID, why_pod_waits
+from linkwork.runners.kubernetes.pods import JOB_UID, is_stuck_pending, why_pod_waits
 
 _SECONDS_BEFORE_WATCHING_AGAIN = 1
 _SECONDS_BETWEEN_POLLS = 3
@@ -43,7 +43,7 @@ class JobWatch:
             if is_deleted and known is None:
                 return None
             if known and status.is_active:
-                status = replace(status, blocked_by=known.blocked_by)
+                status = replace(status, blocked_by=known.blocked_by, is_stalled=known.is_stalled)
             if failure := failure_message(job):
                 self.failures[status.uid] = failure
             self._update(status)
@@ -117,9 +117,10 @@ class JobWatch:
             blocked_by = next(filter(None, map(why_pod_waits, own)), None)
             if not own:
                 blocked_by = self._why_no_pod(uid)
+            is_stalled = bool(blocked_by) and all(map(is_stuck_pending, own))
             with self.lock:
                 if (known := self.known.get(uid)) and known.is_active:
-                    self._update(replace(known, blocked_by=blocked_by))
+                    self._update(replace(known, blocked_by=blocked_by, is_stalled=is_stalled))
 
     def _why_no_pod(self, uid: str) -> str | None:
         """A pod that a quota or a policy refuses leaves only an event."""
