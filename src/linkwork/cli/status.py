@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from shlex import join, quote
@@ -97,13 +98,14 @@ def show_target(target: str, form: str, choice: RunnerChoice, *, watch: bool) ->
         note = f"recipe of {listing(unchecked)} was not checked. {HOW_TO_CHECK_RECIPES}"
         if unchecked and form != "table":
             logger().warning(f"the {note}")
-        states = statuses(status, expectations or (), overview)
+        attempts = list(overview.open_attempts(status))
+        states = statuses(replace(status, attempts=attempts), expectations or (), overview)
         if form == "json":
             _print_json(status, states, overview.every_attempt(status.document))
         elif form == "graph":
             click.echo(_as_mermaid(status))
         else:
-            rows = _as_table(status, overview.open_attempts(status), states, unchecked)
+            rows = _as_table(status, attempts, states, unchecked)
             parts = [rows, *([f"The {note}"] if unchecked else [])]
             click.echo("\n\n".join([*parts, *_ends_of_logs(status, overview)]))
 
