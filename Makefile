@@ -34,11 +34,11 @@ demo-variants: $(VENV)/.product variants-image $(VARIANTS_DATA) ## Call variants
 
 test: $(VENV)/.dev build/lw-wrap ## Run the unit and integration tests on real mongod and MinIO
 	"$(BIN)/python" -m tools.programs servers kubernetes
-	"$(BIN)/pytest" --numprocesses 3 -m "not slow" $(PYTEST_ARGS)
+	"$(BIN)/pytest" --numprocesses 3 --dist worksteal -m "not slow" $(PYTEST_ARGS)
 
 slow: $(VENV)/.dev build/lw-wrap ## Run the longer integration tests, and those in a browser (needs Chromium and libjs-leaflet)
 	"$(BIN)/python" -m tools.programs servers kubernetes
-	"$(BIN)/pytest" --numprocesses 3 -m slow $(PYTEST_ARGS)
+	"$(BIN)/pytest" --numprocesses 3 --dist worksteal -m slow $(PYTEST_ARGS)
 
 services: $(VENV)/.dev build/lw-wrap ## Run the tests of other servers, and of stand-ins for hosted ones
 	"$(BIN)/python" -m tools.programs servers kubernetes seaweedfs helm

@@ -1,3 +1,4 @@
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -26,6 +27,13 @@ def pytest_addoption(parser):
     parser.addoption(
         "--real-interpreter", action="store_true", help="start every lw anew, never as a fork"
     )
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A module of slow tests may import pandas, the Butler or a browser, once in each worker."""
+    if config.getoption("markexpr") != "not slow" or not collection_path.match("test_*.py"):
+        return None
+    return bool(re.search(r"(?m)^pytestmark = .*mark\.slow", collection_path.read_text())) or None
 
 
 @pytest.hookimpl(tryfirst=True)

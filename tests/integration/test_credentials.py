@@ -22,6 +22,8 @@ from tests.support.sites import ServerSite
 from tests.support.waiting import wait_for_line
 from tools.servers import ACCESS_KEY, SECRET_KEY, MinioServer, Mongod, free_port
 
+pytestmark = pytest.mark.slow
+
 IDENTITY_TOKEN = "the-web-identity-token"
 
 

@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -23,6 +24,8 @@ from linkwork.operations.restore import restore_result
 from linkwork.step.publish import commit
 from tests.support.lockstep import Actor, Network
 from tests.support.sites import LocalSite
+
+pytestmark = pytest.mark.slow
 
 FATES = st.sampled_from(["lands", "lands", "lands", "reply lost", "lands late"])
 PICKS = st.integers(0, 11)

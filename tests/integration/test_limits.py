@@ -55,6 +55,7 @@ def test_the_document(site, outputs):
     assert "16 MiB" in refusal(site, outputs)
 
 
+@pytest.mark.slow
 def test_loose_files(embedded, outputs):
     add_names(outputs, 100_001)
     assert "100,000 loose files" in refusal(embedded, outputs)
@@ -85,6 +86,7 @@ def test_a_path(embedded, outputs):
     assert "3,500 bytes" in refusal(embedded, outputs, LW_OUTPUTS="d/")
 
 
+@pytest.mark.slow
 def test_a_directory_1100_deep(embedded):
     """Deeper than Python recurses. Beside it lies junk whose paths the kernel would refuse."""
     deep, junk = "/".join(["d"] * 1100), "/".join(["j" * 200] * 15)
@@ -107,6 +109,7 @@ def under_ulimit(limit, site, *command, **settings):
 
 
 @pytest.mark.parametrize("limit", ["-n 256", "-v 1048576"])
+@pytest.mark.slow
 def test_256_requests_under_a_ulimit(site, outputs, limit):
     for number in range(300):
         (outputs / str(number)).write_bytes(bytes(70_000))

@@ -10,6 +10,8 @@ from PIL import Image
 from tests.support.quicklook import VISIT, generate_step, merge_step, sample
 from tests.support.trees import describe
 
+pytestmark = pytest.mark.slow
+
 
 def start(site, step):
     arguments, settings = step

@@ -23,6 +23,8 @@ PASSING = {
     "200-with-error": error(200, "InternalError"),
     "lost-reply": faults.lose_reply,
 }
+# A stall lasts until the request times out.
+NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name == "stall")) for name in PASSING]
 
 
 @pytest.fixture
@@ -55,7 +57,7 @@ def spoil_each_once(proxy, fault, methods):
     return spoiled
 
 
-@pytest.mark.parametrize("name", [*PASSING, "flipped-byte"])
+@pytest.mark.parametrize("name", [*NAMES, "flipped-byte"])
 def test_every_request_of_an_upload_fails_once(servers, s3_proxy, pod, name):
     spoiled = spoil_each_once(s3_proxy, PASSING.get(name, faults.flip_request), ("PUT", "POST"))
     pod.publish().ok()
@@ -63,7 +65,7 @@ def test_every_request_of_an_upload_fails_once(servers, s3_proxy, pod, name):
     assert_whole(servers)
 
 
-@pytest.mark.parametrize("name", [*PASSING, "cut-body"])
+@pytest.mark.parametrize("name", [*NAMES, "cut-body"])
 def test_every_request_of_a_download_fails_once(servers, s3_proxy, pod, name):
     pod.publish().ok()
     spoiled = spoil_each_once(s3_proxy, PASSING.get(name, faults.cut_reply), ("GET",))
@@ -124,6 +126,7 @@ def test_an_ignored_range_is_never_taken_for_the_part(servers, s3_proxy, pod):
     servers.run("b", LW_DEPENDS_a="*", LW_RETRY_FOR="0.2", **s3_proxy.settings).fails(69, "Range")
 
 
+@pytest.mark.slow
 def test_a_complete_that_never_succeeds_leaves_no_result_and_no_parts(servers, s3_proxy, pod):
     inject(s3_proxy, error(200, "InternalError"), "POST", "uploadId", times=math.inf)
     pod.publish(LW_RETRY_FOR="5").fails(69, "InternalError", s3_proxy.address)

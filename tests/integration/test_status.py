@@ -141,6 +141,7 @@ def test_a_lineage_of_2000_nights(servers):
     assert why_stale() == "total@n1999 is stale"
 
 
+@pytest.mark.slow
 def test_100_000_targets_need_no_collection_scan(servers):
     servers.run("w", **JOURNAL).ok()
     servers.run("w", "exit 1", **JOURNAL).fails(1)
