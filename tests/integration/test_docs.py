@@ -61,6 +61,11 @@ def test_the_tutorial(reader):
     assert (reader.directory / "results/total").read_text() == "3\n"
 
 
+@follows("docs/reruns.md")
+def test_what_reruns(reader):
+    assert "nothing to do" in reader.run_all().splitlines()[-1]
+
+
 @follows("docs/concepts.md")
 def test_the_example_of_the_concepts(reader):
     assert reader.run_all().endswith("\n7\n")
