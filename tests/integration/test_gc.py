@@ -39,7 +39,11 @@ def test_only_what_is_past_its_grace_is_deleted(site):
     site.lw("gc", "--delete").ok()
     assert site.snapshot() == before
 
-    site.edit(lambda d: d["_lw"]["retired"].update({old["attempt"]: entry_for(old, days_ago=2)}))
+    def make_older(document):
+        for section in ("retired", "history"):
+            document["_lw"][section][old["attempt"]]["since"] -= timedelta(days=2)
+
+    site.edit(make_older)
     site.lw("gc", "--delete").ok()
     assert_only_named_objects_remain(site)
     assert read_label(site) == "new"

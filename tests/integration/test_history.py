@@ -44,7 +44,7 @@ def test_replaced_results_are_listed_and_readable_until_gc(site):
     assert history(site) == listed[:1]
 
 
-def test_restore_is_a_new_pinned_attempt_with_the_same_digest(site):
+def test_restore_brings_the_same_attempt_back_and_pins_it(site):
     script = """mkdir -p d/e; echo 1 > d/f; chmod +x d/f; ln -s f d/l; seq 300000 > big
         echo '{"path": "x", "n": [1.5, 9007199254740993], "$ref": "a", "$id": 1}' \\
             > ../metadata.json"""
@@ -57,15 +57,7 @@ def test_restore_is_a_new_pinned_attempt_with_the_same_digest(site):
 
     new = site.record("w")
     differing = {name for name in new if new[name] != old.get(name)}
-    assert differing == {
-        "attempt",
-        "prefix",
-        "started",
-        "updated",
-        "manifest_sha256",
-        "run",
-        "pinned",
-    }
+    assert differing == {"started", "updated", "run", "pinned"}
     assert describe(site.inputs("w=*") / "w") == tree
 
 
@@ -105,7 +97,7 @@ def test_dependants_follow_a_restored_result(quick_path):
     make("good")
     make("bad")
     project.lw("restore", "t", "a", history(project, "a", "t")[1]["id"]).ok()
-    assert make("bad") == (["b@t"], "good")
+    assert make("bad") == ([], "good")
     project.lw("pin", "t", "a", "--off").ok()
     assert make("good") == ([], "good")
 

@@ -1,6 +1,7 @@
 """Promises 10 and 11: a program runs if, and only if, what it is given is new."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -279,3 +280,11 @@ def test_a_run_that_cannot_fit_is_refused_once_before_it_starts(local):
     local.write({"w": {"shards": 10_000, "depends": names, "run": "true"}})
     assert local.submit("w", "u").fails(1, "16 MiB").count("cannot fit") == 1
     assert local.ran() == []
+
+
+def test_the_bytes_of_a_plain_record_count(project, site):
+    project.write({"w": {"depends": {"a": "x"}, "run": "cp in/a/x out/"}})
+    for year, content in ((2024, b"old"), (2025, b"new")):
+        site.add_plain_record("a", {"x": content}, "t", updated=datetime(year, 1, 1, tzinfo=UTC))
+        project.submit("w", "t").ok()
+        assert project.cat("t", "w", "x") == content.decode()

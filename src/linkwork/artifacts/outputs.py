@@ -85,7 +85,7 @@ def digest_of(entries: Iterable[Entry], metadata: Mapping[str, Any]) -> str:
     for entry in sorted(entries, key=lambda entry: entry.path):
         kind = "exec" if entry.kind == "file" and entry.mode & 0o111 else entry.kind
         content = entry.link_target or ",".join(entry.digests)
-        if entry.bucket:
+        if entry.etag:  # a linked object, or a file of a plain record
             content = f"{entry.size} {entry.etag}"
         digest.update(os.fsencode(f"\0{entry.path}\0{kind}\0{content}"))
     return digest.hexdigest()

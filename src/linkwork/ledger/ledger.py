@@ -23,6 +23,7 @@ from linkwork.ledger.listings import still_listed
 from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, not_switched
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import Attempt, RunTag, Shard
+from linkwork.model.definition import image_parts
 from linkwork.model.document import ALL_WORKS, Document, Provenance, lenient_document
 from linkwork.model.draft import CurrentByKeys, Draft, Place
 from linkwork.model.record import Fields, Input, Record, Result, refuse_newer_format
@@ -243,9 +244,15 @@ class Ledger:
         if work is None or len(work.results) != len(note.keys):
             return
         pairs = list(zip(work.results, note.keys, strict=True))
-        if all(result.key == key for result, key in pairs):
+        # The keys leave the image out, and the result may be another by now.
+        image = image_parts(note.recipe)
+        if all(r.key == key and image_parts(r.recipe) == image for r, key in pairs):
             self.update(note.target, _with_true_keys(document, work, note))
-        elif all(key in result.keys for result, key in pairs):
+        elif (
+            work.is_accepted
+            and image_parts(Provenance.of(work).recipe) == image
+            and all(key in result.keys for result, key in pairs)
+        ):
             self.accept(document, note)
 
     def accept(self, seen: Document, note: CurrentByKeys) -> bool:

@@ -121,3 +121,7 @@ class Expectation:
     @property
     def recipe(self) -> Recipe | None:
         return self.definition.recipe
+
+
+def image_parts(recipe: Recipe | None) -> dict[str, str]:
+    return {name: value for name, value in (recipe or {}).items() if name in PARTS_OF_THE_IMAGE}

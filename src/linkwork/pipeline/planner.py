@@ -134,13 +134,13 @@ class Planner:
         try:
             if run.definition.wiring.has_counted_shards:
                 run = replace(run, counted_shards=self._count_shards(run, inputs))
-            if run.shards:
-                self._check_size(run, Shard(0, run.shards))
+            expected, unusable = self._expectations[need.work], self._goal.request.unusable
+            reused = reusable_shards(run, expected, self._currency, self._ledger.place, unusable)
+            run = replace(run, reused=reused)
+            if run.shards and run.indexes:
+                self._check_size(run, Shard(run.indexes[0], run.shards))
         except BadData as error:
             return replace(need, state="failed", error=str(error))
-        expected, unusable = self._expectations[need.work], self._goal.request.unusable
-        reused = reusable_shards(run, expected, self._currency, self._ledger.place, unusable)
-        run = replace(run, reused=reused)
         due = replace(need, reason=need.reason + reuse_note(run), state="due", run=run)
         return self._unless_tried(due, run) if run.indexes else due
 

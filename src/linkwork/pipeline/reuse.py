@@ -11,7 +11,7 @@ from linkwork.core.progress import Progress
 from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.reuse import StoredShard, records_for, stored_shards, whole_record
 from linkwork.model.attempt import RunTag, Shard
-from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation
+from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation, image_parts
 from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Record, Result
 from linkwork.pipeline.runner import Run
@@ -123,9 +123,7 @@ def _tag_for(run: Run) -> RunTag:
     tag, made = run.tag, [each.made for each in run.reused.values()]
     if run.indexes or not tag.recipe:
         return tag
-    images = [
-        {n: v for n, v in m.get("recipe", {}).items() if n in PARTS_OF_THE_IMAGE} for m in made
-    ]
+    images = [image_parts(each.get("recipe")) for each in made]
     if any(m.get("in_image") is False for m in made) or any(each != images[0] for each in images):
         return tag
     rest = {name: value for name, value in tag.recipe.items() if name not in PARTS_OF_THE_IMAGE}

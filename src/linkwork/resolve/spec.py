@@ -89,6 +89,7 @@ class Resolver:
         )
         # What all shards have in common is loaded and hashed once.
         self._shares: list[list[Contents]] | None = None
+        self._values: dict[str, str] = {}
         self._hashes: dict[object, str] = {}
         self._seen: dict[str, tuple[Fields, str]] = {}
 
@@ -124,7 +125,10 @@ class Resolver:
         step = replace(self.step, shard=shard)
         if shard and step.wiring.has_counted_shards:
             check_count(self._split.work, self._split.work.shard_count or shard.count, shard)
-        matrix, variables = matrix_of(step, self._works), dict(variables_of(step, self._works))
+        matrix, variables = (
+            matrix_of(step, self._works),
+            dict(variables_of(step, self._works, self._values)),
+        )
         if shard and not step.wiring.hides_index:
             variables |= {"LW_SHARD_INDEX": str(shard.index), "LW_SHARDS": str(shard.count)}
         metadata = ChainMap[str, Any]()

@@ -33,16 +33,22 @@ def with_matrix_values(items: tuple[str, ...], values: Variables) -> tuple[str, 
     )
 
 
-def variables_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
+def variables_of(step: StepSettings, works: Mapping[str, Work], known: dict[str, str]) -> Variables:
+    """`known` keeps the values that took a look at many shards, for the step's other shards."""
+
     def look_up(reference: re.Match[str]) -> str:
+        if reference[0] in known:
+            return known[reference[0]]
         work = works[reference["work"]]
-        values = {_text_in(result, reference) for result in results_read(step, work)}
+        results = results_read(step, work)
+        values = {_text_in(result, reference) for result in results}
         if len(values) > 1:
             raise BadData(
                 f"{quoted(reference[0])} differs between the shards of {quoted(work.name)}.",
                 "Split by that work, or let the program read $LW_INDIR/workflow.json.",
             )
-        return values.pop()
+        value = values.pop()
+        return known.setdefault(reference[0], value) if len(results) > 1 else value
 
     resolved = {name: REFERENCE.sub(look_up, value) for name, value in step.wiring.env.items()}
     variables = resolved | dict(matrix_of(step, works))

@@ -86,7 +86,8 @@ class Garbage:
 class Due:
     """What is due on one target."""
 
-    unlistings: Sequence[Change]  # each takes a result out of the history
+    has_results: bool  # whether a result in the history is due, ours or not
+    unlistings: Sequence[Change]  # each takes one of ours out of the history
     garbage: Sequence[Garbage]
 
 
@@ -107,8 +108,9 @@ class Collector:
         for name, record in document.records.items():
             refuse_newer_format(target, name, record)
         kept = self._kept_in(document)
-        unlistings = dict(self._due_history(document, kept, now))
-        named = listed_attempts(document, unlistings if foresees else ())
+        results = dict(self._due_history(document, kept, now))
+        unlistings = [change for id, change in results.items() if self._owns(document, id)]
+        named = listed_attempts(document, results if foresees else ())
         in_works = {r.get("attempt"): n for n, r in document.records.items() if isinstance(r, dict)}
         due = []
         for section, items in (("pending", document.pending), ("retired", document.retired)):
@@ -123,14 +125,14 @@ class Collector:
                 elif "result" in fields:  # it is in the history of format 1 or 2
                     if fields["result"] not in kept and not self._is_an_old_source(entry, document):
                         if self.is_ours(entry):
-                            unlistings[attempt] = Change({}, unset=[f"{entry.path}.result"])
+                            unlistings.append(Change({}, unset=[f"{entry.path}.result"]))
                         due += [entry] if foresees else []
                 elif _has_own_log(entry, document):  # that outlives the upload of a failed attempt
                     due.append(replace(entry, covers=_is_no_log))
                 else:
                     due.append(entry)
         due += [*_due_logs(document, named, now), *self._due_checkpoints(document, now)]
-        return Due([*unlistings.values()], due)
+        return Due(bool(results or unlistings), unlistings, due)
 
     def _due_history(
         self, document: Document, kept: Container[str], now: datetime
@@ -140,12 +142,12 @@ class Collector:
             since = entry.get("released", entry.get("since")) if is_source else entry.get("since")
             is_spared = is_source and "released" not in entry and not self._takes_sources
             is_due = isinstance(since, datetime) and now - since >= self._grace
-            if is_due and id not in kept and not is_spared and self._owns(document, id, entry):
+            if is_due and id not in kept and not is_spared:
                 path = f"_lw.history.{id}"
                 yield id, Change({f"{path}.token": entry.get("token", ABSENT)}, unset=[path])
 
-    def _owns(self, document: Document, id: str, entry: Record) -> bool:
-        retired = (document.retired.get(attempt) for attempt in attempts_in(document, id, entry))
+    def _owns(self, document: Document, id: str) -> bool:
+        retired = map(document.retired.get, attempts_in(document, id, document.history[id]))
         places = {
             (each.get("bucket"), each.get("home")) for each in retired if isinstance(each, dict)
         }

@@ -96,7 +96,7 @@ class Sweep:
         tickets = [entry for entry in due if entry.is_ticket and not entry.is_named]
         yield from (each for each in tickets if not self._delete or collector.take_ticket(each))
         yield from (each for each in sets if not self._delete or collector.take_set(each))
-        if self._delete and (tickets or sets or found.unlistings):
+        if self._delete and (tickets or sets or found.has_results):
             collector.unlist(target, found.unlistings)
             # Only a reading from after that shows which objects nothing can list any more.
             due = list(filter(collector.is_ours, collector.survey(target, foresees=False).garbage))
