@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import tempfile
@@ -13,6 +14,8 @@ from tests.support.proxies import MongoProxy, S3Proxy  # noqa: E402
 from tests.support.sites import LocalSite, ServerSite  # noqa: E402
 from tests.support.warm import ForkServers  # noqa: E402
 from tools.servers import MinioServer, Mongod  # noqa: E402
+
+os.environ["LW_IMAGE_LOOKUP"] = "off"  # for `import linkwork` in the tests' own process
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]

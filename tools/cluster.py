@@ -136,6 +136,7 @@ class Cluster:
                 "mongodb:27017", mongodb
             )
             settings |= {"LW_S3_ENDPOINT": f"http://{minio}", "KUBECONFIG": KUBECONFIG}
+            settings["LW_IMAGE_LOOKUP"] = "docker"  # unlike a pod, it can ask the engine
             keys = {key: settings[f"LW_S3_{key.upper()}"] for key in ("access_key", "secret_key")}
             with MongoClient(settings["LW_MONGODB_URI"], tz_aware=True) as mongo:
                 yield ServerSite(

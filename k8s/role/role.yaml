@@ -12,7 +12,8 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list]} # termination messages
   - {apiGroups: [""], resources: [events], verbs: [list]} # optional: why a pod was refused
-  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch, delete]} # only for a file's code
+  # get: those that a program is given. The others: a file's code, and a very large definition.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

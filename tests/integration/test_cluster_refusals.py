@@ -4,12 +4,12 @@ import json
 import threading
 
 import pytest
-import yaml
 
 from tests.e2e.service import Service
 from tests.support.processes import WRAPPER
 from tests.support.projects import Project
 from tests.support.proxies import Reply, S3Proxy
+from tests.support.stand_in_cluster import answer, kubeconfig_for, listed
 from tests.support.waiting import wait_until
 
 EARLIER_JOB = {
@@ -24,14 +24,6 @@ EARLIER_JOB = {
 }
 
 
-def answer(status, body):
-    return Reply(status, json.dumps(body).encode())
-
-
-def listed(*items):
-    return answer(200, {"items": items, "metadata": {"resourceVersion": "1"}})
-
-
 @pytest.fixture
 def api():
     with S3Proxy(upstream_port=None) as made:
@@ -40,13 +32,7 @@ def api():
 
 @pytest.fixture
 def project(tmp_path, servers, api):
-    config = {
-        "current-context": "c",
-        "clusters": [{"name": "c", "cluster": {"server": f"http://{api.address}"}}],
-        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-        "users": [{"name": "c", "user": {}}],
-    }
-    made = Project(tmp_path, servers).save("kubeconfig", yaml.safe_dump(config))
+    made = Project(tmp_path, servers).save("kubeconfig", kubeconfig_for(api))
     made.settings["KUBECONFIG"] = made.directory / "kubeconfig"
     return made.write({"w": {"run": "true", "image": "busybox:1.36"}})
 

@@ -5,6 +5,9 @@ import random
 
 import pytest
 
+from linkwork.model.attempt import RunTag, StepSettings
+from linkwork.model.wiring import Dependency, Wiring
+from linkwork.step.order import Order, order_setting
 from tests.integration.test_shards import run_shards, shard
 from tests.support.projects import Project
 
@@ -51,9 +54,12 @@ def test_no_match_fails_only_that_target(project, item, cause):
 
 def test_a_count_that_is_not_the_runs_is_an_error(embedded):
     embedded.run("a", "touch 1 2 3").ok()
-    run = json.dumps({"id": "r", "has_counted_shards": True})
+    wiring = Wiring((Dependency("a", items=("*",)),), split="a")
+    order = order_setting(
+        Order(StepSettings("song", "b", "1", wiring, run=RunTag("r")), 2).packed()
+    )
     split = {"LW_DEPENDS": "a=*", "LW_SPLIT": "a"}
-    embedded.run("b", **shard(0, 2, LW_RUN=run, **split)).fails(65, "2 shards", "into 3")
+    embedded.run("b", **shard(0, 2, LW_STEP=order, **split)).fails(65, "2 shards", "into 3")
     embedded.run("b", **shard(0, "auto", **split)).fails(78, "for templates")
 
 

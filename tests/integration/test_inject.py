@@ -162,7 +162,7 @@ def test_repeated_variables_keep_their_order():
 def test_a_template_whose_container_has_another_name(others):
     def made(script):
         chosen = "aligner" if others else None
-        step = template("w", script, main={"name": "aligner"}, rerun="changes", container=chosen)
+        step = template("w", script, main={"name": "aligner"}, container=chosen)
         pod_of(step)["containers"][:0] = others
         return injected(step)
 
@@ -170,7 +170,7 @@ def test_a_template_whose_container_has_another_name(others):
         return pipeline_of([step], "ns").definitions["w"].recipe
 
     assert program(made("a"))["name"] == "aligner"
-    assert recipe(made("a")) == recipe(*render(template("w", "a", rerun="changes")))
+    assert recipe(made("a")) == recipe(*render(template("w", "a")))
     assert recipe(made("a")) != recipe(made("b"))
 
     pod = template_of(made("a"))

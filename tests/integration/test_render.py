@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import kubernetes_validate
 import pytest
@@ -16,15 +15,17 @@ from hypothesis import strategies as st
 
 from linkwork.core.errors import BadConfig
 from linkwork.model.definition import Code, Definition, Program
-from linkwork.model.wiring import Dependency, Wiring
+from linkwork.model.wiring import Dependency, Matrix, Wiring
 from linkwork.pipeline.file.loader import load_pipeline
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.script import recipe_of
+from linkwork.runners.images.lookup import ImageLookup
 from linkwork.runners.kubernetes.component import FAILURE_POLICY
 from linkwork.runners.kubernetes.inject import container_of, inject
 from linkwork.runners.kubernetes.render import code_map, render, runs_as_root, template_of
 from linkwork.runners.kubernetes.templates import pipeline_of
 from linkwork.runners.kubernetes.yaml_stream import as_yaml
+from linkwork.runners.surroundings import with_surroundings
 from tests.support import manifests
 from tests.support.manifests import job_spec_of, pod_of
 
@@ -33,6 +34,7 @@ pytestmark = pytest.mark.slow
 IMAGE = re.search(r"linkwork:[\d.]+", (manifests.K8S / "component/pod.yaml").read_text())[0]
 CODE = Code("0123456789abcdef" * 2, b"\x1f\x8b archive")
 SHARDED = Wiring((Dependency("a_b", "1.0", "hg 38=", ("*.fq", "x/")),), ("o", "*?"), 3, "a_b")
+OFF, SITE = ImageLookup("off", for_pods=True), {"data": {"mode": "a", "other": "b"}}
 ROOT = {"securityContext": {"runAsUser": 0}}
 
 
@@ -105,8 +107,16 @@ def as_served(value):
 def assert_same_pipeline(resources, pipeline):
     parsed = pipeline_of([each for each in resources if each["kind"] == "CronJob"], "ns")
     assert parsed.problems == {}
-    assert {work: replace(each, body=None) for work, each in parsed.definitions.items()} == {
-        work: replace(each, body=None) for work, each in pipeline.definitions.items()
+    assert all(each.is_from_file for each in parsed.definitions.values())
+    assert essence_of(parsed) == essence_of(pipeline)
+
+
+def essence_of(pipeline):
+    """All that its keys and verdicts follow from."""
+    completed = with_surroundings(pipeline, [*pipeline.definitions.values()], OFF, lambda _: SITE)
+    return {
+        work: (each.version, each.wiring, each.wiring.hides_index, each.recipe)
+        for work, each in completed.definitions.items()
     }
 
 
@@ -509,7 +519,12 @@ def swap_code(step):
         (lambda step: named(main_of(step)["env"], "USER").update(value="me"), ["env"]),
         (lambda step: main_of(step)["env"].append({"name": "NEW"}), ["env"]),
         (lambda step: main_of(step)["env"].insert(0, {"name": "A", "value": "1"}), ["env"]),
-        (lambda step: main_of(step)["envFrom"].append({"secretRef": {"name": "site2"}}), ["env"]),
+        (
+            lambda step: main_of(step)["envFrom"].append({"configMapRef": {"name": "site2"}}),
+            ["env"],
+        ),
+        (lambda step: main_of(step)["envFrom"].append({"secretRef": {"name": "site2"}}), []),
+        (lambda step: mount(step, secret={"secretName": "keys"}), []),
         (lambda step: main_of(step).update(workingDir="/"), ["env"]),
         (lambda step: annotations_of(step).pop("linkwork/pass-env"), ["env"]),
         (lambda step: mount(step, configMap={"name": "scripts"}), ["code"]),
@@ -534,16 +549,77 @@ def written_template(**annotations):
     return made
 
 
-def test_a_written_template_has_a_recipe_only_on_request():
+def test_a_written_template_reads_what_its_annotations_and_its_init_container_name():
     step = written_template(depends="a=x", shards="0")
-    assert pipeline_of([step], "ns").definitions["w"] == Definition(
-        "w", "1", Wiring((Dependency("a", items=("x",)),)), None, step["spec"]["jobTemplate"]
-    )
-    assert recipe_in(written_template(rerun="changes"))
+    pod_of(step)["initContainers"][0]["env"].append({"name": "LW_DEPENDS_b", "value": "y"})
+    needed = Dependency("a", items=("x",)), Dependency("b", items=("y",))
+    assert pipeline_of([step], "ns").definitions["w"].wiring == Wiring(needed)
+
+
+def from_site(name, key="mode"):
+    return {"name": name, "valueFrom": {"configMapKeyRef": {"name": "site", "key": key}}}
+
+
+def site_at(source, **fields):
+    mounts = [{"name": "v", "mountPath": "/v", **fields}]
+    return on_main(volumeMounts=mounts, spec={"volumes": [{"name": "v", **source}]})
+
+
+@pytest.mark.parametrize(
+    ("pod", "seen"),
+    [
+        (on_main(env=[from_site("A")]), ["mode"]),
+        (on_main(envFrom=[{"configMapRef": {"name": "site"}}]), ["mode", "other"]),
+        (site_at({"configMap": {"name": "site"}}), ["mode", "other", "LW_X"]),
+        (site_at({"configMap": {"name": "site"}}, subPath="other"), ["other"]),
+        (site_at({"configMap": {"name": "site", "items": [{"key": "mode"}]}}), ["mode"]),
+        (
+            site_at({"projected": {"sources": [{"configMap": {"name": "site"}}]}}),
+            ["mode", "other", "LW_X"],
+        ),
+        (site_at({"secret": {"secretName": "site"}}), []),
+        ({"spec": {"volumes": [{"name": "unmounted", "configMap": {"name": "site"}}]}}, []),
+    ],
+)
+def test_the_keys_of_a_configmap_count_if_they_reach_the_program(pod, seen):
+    def recipe(pipeline, **edited):
+        site = {"data": dict.fromkeys(["mode", "other", "LW_X"], "") | edited}
+        definitions = [*pipeline.definitions.values()]
+        return (
+            with_surroundings(pipeline, definitions, OFF, {"site": site}.get)
+            .definitions["w"]
+            .recipe
+        )
+
+    file = file_of(define(pod=pod))
+    for pipeline in (file, pipeline_of(as_served(render(file, IMAGE)), "ns")):
+        assert recipe(pipeline) == recipe(file)
+        keys = ["mode", "other", "LW_X"]
+        assert [k for k in keys if recipe(pipeline, **{k: "new"}) != recipe(pipeline)] == seen
+
+
+def test_of_a_pod_only_what_reaches_the_program_counts():
+    def essence(note="a", **fields):
+        read = {"fieldRef": {"fieldPath": "metadata.annotations['note']"}}
+        env = [{"name": "NOTE", "valueFrom": read}, *fields.pop("env", ())]
+        pod = on_main(env=env, **fields) | {"metadata": {"annotations": {"note": note}}}
+        assert_same_pipeline(render(file := file_of(define(pod=pod)), IMAGE), file)
+        return essence_of(file)
+
+    secret = {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "k"}}}
+    assert essence(env=[secret], resources={"limits": {"cpu": "1"}}) == essence()
+    assert essence(note="b") != essence()
+    assert essence(env=[{"name": "OMP_NUM_THREADS", "value": "1"}]) != essence()
+
+
+def test_a_matrix_too_large_for_annotations_is_not_rendered():
+    matrix = Matrix((("V", tuple(f"{index:040}" for index in range(10_000))),))
+    with pytest.raises(BadConfig, match="give the file itself"):
+        rendered(wiring=Wiring(shards=10_000, matrix=matrix))
 
 
 def test_a_written_recipe_follows_a_configmaps_hash_but_not_the_servers_defaults():
-    step = written_template(rerun="changes")
+    step = written_template()
     mount(step, configMap={"name": "scripts-aaaa"})
     main_of(step)["env"] += [
         {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
@@ -561,8 +637,8 @@ def test_a_written_recipe_follows_a_configmaps_hash_but_not_the_servers_defaults
     [
         ([manifests.template("w")], 'the template "w" has no sidecar'),
         ([written_template(version="a b")], 'the template "w" has bad settings: LW_WORK_VERSION'),
-        ([written_template(rerun="always")], 'the template "w" has linkwork/rerun: "always"'),
-        ([written_template(rerun="changes", not_in_recipe="{")], "Render it again"),
+        ([written_template(rerun="changes")], "linkwork/rerun, which is gone.*Remove that"),
+        ([written_template(not_in_recipe="{")], "Render it again"),
         ([written_template()] * 2, 'work "w" has two templates'),
     ],
 )

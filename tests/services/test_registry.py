@@ -8,6 +8,7 @@ import pytest
 import trustme
 import yaml
 
+from linkwork.runners.kubernetes.registry import read_registry_image
 from tests.support.images import Images, helm_with_plugin
 from tests.support.manifests import job, pod_of
 from tests.support.processes import LW, Process
@@ -53,6 +54,20 @@ def test_by_tag_and_by_digest(registry, inject):
     assert program_from(inject(f"{name}:1")) == (f"{name}:1@{digest}", ["align", "--fast"])
     assert program_from(inject(f"{name}:gone@{digest}"))[0] == f"{name}:gone@{digest}"
     inject(name).fails(78, 'Job "j"', "containers[main].image", "404", "a command")
+
+
+def test_an_identity_follows_the_tag_and_holds_that_of_each_architecture(registry):
+    def read(*architectures):
+        images = Images()
+        made = [images.image(each, Env=[f"FOR={each}"]) for each in architectures]
+        top = images.index(*made) if len(made) > 1 else made[0]
+        images.push(f"http://{registry.address}", "moving", top)
+        image = read_registry_image(name := f"{registry.address}/moving:1")
+        assert image.pinned == f"{name}@{top['digest']}"
+        assert read_registry_image(name) is image  # by the digest alone
+        return set(image.identity.split("+"))
+
+    assert read("amd64") < read("amd64", "arm64") == read("amd64") | read("arm64")
 
 
 def test_an_index_is_pinned_whole(registry, inject):

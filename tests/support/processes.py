@@ -16,7 +16,12 @@ from tools.programs import ROOT
 LW = str(Path(sys.executable).with_name("lw"))
 PATH_WITH_LW = f"{Path(LW).parent}:{os.environ['PATH']}"
 WRAPPER = str(ROOT / "build" / "lw-wrap")
-BASE_ENVIRONMENT = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
+# Without the last two, a default would reach beyond this machine.
+BASE_ENVIRONMENT = {
+    "PATH": os.environ["PATH"],
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "LW_IMAGE_LOOKUP": "off",
+}
 _started = []
 
 

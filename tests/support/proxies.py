@@ -103,7 +103,7 @@ class _HttpHandler(BaseHTTPRequestHandler):
         self.wfile.write(reply.body[: reply.cut_at])
         self.close_connection = reply.cut_at is not None
 
-    do_GET = do_PUT = do_POST = do_DELETE = relay
+    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = relay
 
 
 class MongoProxy(Proxy):

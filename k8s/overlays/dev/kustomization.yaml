@@ -16,6 +16,7 @@ configMapGenerator:
       - LW_MONGODB_JOURNAL=journal
       - LW_S3_ENDPOINT=http://minio:9000
       - LW_S3_BUCKET=artifacts
+      - LW_IMAGE_LOOKUP=off # images are loaded into the nodes, and no registry has them
 secretGenerator:
   - name: linkwork
     literals:

@@ -20,11 +20,10 @@ from linkwork.core.text import counted, listing, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, Shard, StepSettings
 from linkwork.model.definition import Definition, Program
-from linkwork.operations.engine import RunnerChoice, load_file, open_api, read_engine_settings
-from linkwork.pipeline.graph import Pipeline
+from linkwork.operations.engine import RunnerChoice, load_as_submitted, read_engine_settings
 from linkwork.resolve.spec import Resolver
+from linkwork.runners.images.engine import fetch_images
 from linkwork.runners.kubernetes.recipes import program_in
-from linkwork.runners.local.docker import fetch_images
 from linkwork.runners.local.execution import Execution
 from linkwork.runners.local.machine import cards_here
 from linkwork.status.kept_logs import first_failed_shard
@@ -54,7 +53,7 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **c
     with settings() as read:
         engine = read_engine_settings(read, choice)
     stores, log = connect(engine.stores), logger()
-    pipeline = _load(engine.choice, stores)
+    pipeline = load_as_submitted(engine, stores, uses_images=choice.docker, work=work)
     pipeline.needed_for(work)
     definition = pipeline.definitions[work]
     body = definition.body
@@ -93,15 +92,6 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **c
     if ending.reason is Reason.NOT_STARTED:
         raise Stopped(f"{quoted(command[0])}: {ending.cause}.", "Check its name.", ending.code)
     sys.exit(ending.code)
-
-
-def _load(choice: RunnerChoice, stores: Stores) -> Pipeline:
-    if choice.file:
-        return load_file(choice.file)
-    api = open_api(choice.namespace, stores.retry)
-    from linkwork.runners.kubernetes.runner import load_templates
-
-    return load_templates(api)
 
 
 def _step_of(

@@ -97,6 +97,6 @@ def _numbering(step: StepSettings) -> dict[str, str | None]:
     numbering: dict[str, str | None] = dict.fromkeys(["LW_SHARD_INDEX", "LW_SHARDS"])
     if step.is_from_file:
         numbering["JOB_COMPLETION_INDEX"] = None
-    elif step.run and step.run.indexes:
+    elif step.run:
         numbering["JOB_COMPLETION_INDEX"] = str(step.shard.index)
     return numbering

@@ -95,7 +95,14 @@ def submit(
         if not targets and pattern is None:
             raise BadData(f"{quoted(listed.name)} lists no target.", "Write one id a line.")
     asked = Submit(
-        work, engine_settings, stores, on_change, max_jobs=max_jobs, force=force, resume=resume
+        work,
+        engine_settings,
+        stores,
+        on_change,
+        max_jobs=max_jobs,
+        force=force,
+        resume=resume,
+        is_dry_run=dry_run,
     )
     needs = asked.plan(targets, pattern)
     if dry_run:

@@ -241,7 +241,7 @@ class Ledger:
         """Writes the recipe and the inputs into a result that has the keys which they give."""
         document = self.read(note.target)
         work = document.work(note.work)
-        if work is None or len(work.results) != len(note.keys):
+        if work is None or work.identity != note.result or len(work.results) != len(note.keys):
             return
         pairs = list(zip(work.results, note.keys, strict=True))
         # The keys leave the image out, and the result may be another by now.

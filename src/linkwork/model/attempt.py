@@ -34,13 +34,9 @@ class RunTag:
     id: str
     recipe: Recipe | None = None
     is_outside_image: bool = False
-    has_counted_shards: bool = False  # one for each piece of the split dependency
     forced_at: str | None = None  # checkpoints from before this time are not resumed
     # For each work that it gathers, the sources that make a target a member.
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    hides_index: bool = False
-    # The shard of each of a Job's indexes, if the Job has pods for only some of the shards.
-    indexes: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +84,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class StepSettings:
-    """All that a step is told: by `LW_` variables in a pod, or directly by the local runner."""
+    """All that a step is told: by a scheduler, or by `LW_` variables."""
 
     target: str
     work: str

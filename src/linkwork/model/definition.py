@@ -63,7 +63,8 @@ class Program:
 # The last of a file's outputs: anything, or nothing. Stored recipes have hashed it.
 ALL_OUTPUTS = "*?"
 # The parts of a recipe that only a program in its image is given.
-PARTS_OF_THE_IMAGE = ("image",)
+PARTS_OF_THE_IMAGE = ("image", "image_id", "pod", "config_maps")
+UNKNOWN = ""  # a part that could not be found out
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ class Definition:
     recipe: Recipe | None
     body: Program | Resource  # a template's is its `jobTemplate`
     is_rendered: bool = False  # a template that `lw render` made of a file's work
+    runs_in_a_pod: bool = False  # and so gets the variables and mounts of one
+    # As format 2 would have hashed it, where the names of a template's Secrets counted.
+    former_recipe: Recipe | None = None
 
     @property
     def is_from_file(self) -> bool:

@@ -98,11 +98,18 @@ class CurrentByKeys:
     Finding that out takes manifests. Once it is in the record, the record alone shows it.
     """
 
-    target: str
-    work: str
+    result: Input  # its identity
     recipe: Recipe
     inputs: Sequence[Input]
-    keys: Sequence[str]  # of its shards
+    keys: Sequence[str | None]  # of its shards. Formats 1 and 2 have none.
+
+    @property
+    def target(self) -> str:
+        return self.result.target
+
+    @property
+    def work(self) -> str:
+        return self.result.work
 
     @property
     def fields(self) -> Fields:

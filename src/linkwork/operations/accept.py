@@ -8,10 +8,10 @@ from linkwork.ledger.ledger import Ledger
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Provenance
 from linkwork.model.draft import CurrentByKeys
-from linkwork.model.record import Input
 from linkwork.model.work import Work
 from linkwork.resolve.currency import Currency
-from linkwork.resolve.definition_changes import other_shards, with_image_of
+from linkwork.resolve.definition_changes import other_shards
+from linkwork.resolve.image_changes import accepted_recipe
 
 
 def accept_results(
@@ -19,13 +19,13 @@ def accept_results(
 ) -> list[str]:
     """Gives the targets on which it was stale. If one is refused, none is changed."""
     currency, expected = Currency(ledger, expectations, is_scan=True), expectations[work]
-    notes: list[tuple[CurrentByKeys, Input]] = []
+    notes: list[CurrentByKeys] = []
     refusals = []
     for target in targets:
         try:
             present = ledger.read_existing(target).complete_work(work)
             if currency.why_out_of_date(target, work):
-                notes.append((_note_for(present, expected, currency), present.identity))
+                notes.append(_note_for(present, expected, currency))
         except (BadData, NotReady) as error:
             refusals.append(f"on {quoted(target)}, {error.cause}")
     if refusals:
@@ -33,15 +33,15 @@ def accept_results(
             "\n".join([f"work {quoted(work)} was accepted nowhere:", *map(printable, refusals)]),
             "Submit it on these targets, and accept it on the others.",
         )
-    for note, identity in notes:
+    for note in notes:
         document = ledger.read(note.target)
         now = document.work(work)
-        if not (now and now.identity == identity and ledger.accept(document, note)):
+        if not (now and now.identity == note.result and ledger.accept(document, note)):
             raise Unavailable(
                 f"work {quoted(work)} on target {quoted(note.target)} got a new result just now.",
                 "Run the command again.",
             )
-    return [note.target for note, _ in notes]
+    return [note.target for note in notes]
 
 
 def _note_for(present: Work, expected: Expectation, currency: Currency) -> CurrentByKeys:
@@ -65,5 +65,4 @@ def _note_for(present: Work, expected: Expectation, currency: Currency) -> Curre
     is_given_the_same = all(key.partition("-")[2] in ends for key, ends in pairs)
     if not is_given_the_same and {r.mark for r in made.inputs} != {r.mark for r in resolved.inputs}:
         raise BadData("its inputs have changed.")
-    recipe = expected.recipe if expected.needs_image else with_image_of(made, expected)
-    return CurrentByKeys(target, present.name, recipe, *resolved)
+    return CurrentByKeys(present.identity, accepted_recipe(made, expected), *resolved)

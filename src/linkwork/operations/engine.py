@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from linkwork.core.errors import BadConfig, BadUsage
+from linkwork.core.errors import BadConfig, BadUsage, Failure
 from linkwork.core.linux import usable_cores
 from linkwork.core.log import logger
 from linkwork.core.settings.namespace import NamespaceRules, read_namespace_rules
-from linkwork.core.settings.reader import Reader, matching
+from linkwork.core.settings.reader import Reader, matching, one_of
 from linkwork.core.settings.stores import StoreSettings, names_a_store, read_store_settings
 from linkwork.core.text import listing
-from linkwork.model.definition import Program
+from linkwork.model.definition import Program, Resource
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import Runner
 from linkwork.status.overview import Expectations
@@ -24,8 +24,10 @@ from linkwork.stores.connect import Stores
 from linkwork.stores.retry import Retry
 
 if TYPE_CHECKING:
+    from linkwork.runners.images.lookup import ImageLookup
     from linkwork.runners.kubernetes.api import Api
 PIPELINE_FILE = Path("linkwork.yaml")
+_SECONDS_AN_IMAGE_IS_KEPT = 60
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class EngineSettings:
     choice: RunnerChoice
     stores: StoreSettings
     image: str | None
+    image_lookup: str | None
     rules: NamespaceRules
     kill_after: float
     environ: Mapping[str, str]
@@ -50,7 +53,7 @@ class EngineSettings:
 
 @dataclass(frozen=True)
 class Engine:
-    load: Callable[[], Pipeline]
+    load: Callable[[], Pipeline]  # with what the images and the pods give
     runner: Runner
     cores: int | None = None  # None: the runs are Jobs
 
@@ -60,6 +63,7 @@ def read_engine_settings(read: Reader, choice: RunnerChoice) -> EngineSettings:
         choice=replace(choice, file=choice.file or pipeline_file_here()),
         stores=store_settings_here(read, choice.file),
         image=read_image(read),
+        image_lookup=read.optional("LW_IMAGE_LOOKUP", one_of("registry", "docker", "off")),
         rules=read_namespace_rules(read),
         kill_after=read_kill_after(read),
         environ=read.environ,
@@ -96,25 +100,90 @@ def runs_here(settings: EngineSettings) -> bool:
 def load_expectations(settings: EngineSettings, stores: Stores) -> Expectations:
     """What `lw submit` would ask of each result, if there is a file or a namespace was named."""
     choice, uses_images = settings.choice, not runs_here(settings) or settings.choice.docker
-    if choice.file:
-        return load_file(choice.file).expectations(uses_images=uses_images)
-    if not choice.namespace:
+    if not (choice.file or choice.namespace):
         return None
+    pipeline = load_as_submitted(settings, stores, uses_images=uses_images)
+    return pipeline.expectations(uses_images=uses_images)
+
+
+def load_as_submitted(
+    settings: EngineSettings, stores: Stores, *, uses_images: bool, work: str | None = None
+) -> Pipeline:
+    """For a command that runs nothing. For a file, it does without a cluster that is away."""
+    choice = settings.choice
+    # The cluster is asked only if a work needs that, and for a file only once.
+    api = cache(partial(open_api, choice.namespace, Retry(0) if choice.file else stores.retry))
+    pipeline = load_file(choice.file) if choice.file else _load_templates(api())
+    if not uses_images:
+        return pipeline
+
+    def read_config_map(name: str) -> Resource | None:
+        try:
+            return api().config_map(name)
+        except Failure as failure:
+            raise BadConfig(failure.cause) from None
+
+    for_pods, kind_cluster = not (choice.docker and choice.file), None
+    has_images = any(each.has_image for each in pipeline.definitions.values())
+    if for_pods and has_images and settings.image_lookup in (None, "docker"):
+        with suppress(BadConfig):
+            kind_cluster = api().kind_cluster
+    lookup = _image_lookup(settings, for_pods=for_pods, kind_cluster=kind_cluster)
+    if lookup.source == "registry":  # Python may ask for a status many times a second
+        lookup = replace(lookup, seconds_kept=_SECONDS_AN_IMAGE_IS_KEPT)
+    return _completed(pipeline, work, lookup, read_config_map if for_pods else None)
+
+
+def open_engine(
+    settings: EngineSettings, stores: Stores, work: str | None = None, *, pulls: bool = True
+) -> Engine:
+    """With a `work`, it is for one submit of that. Without, it is for a service."""
+    choice, seconds_kept = settings.choice, 0 if work else _SECONDS_AN_IMAGE_IS_KEPT
+    if runs_here(settings) and choice.file:
+        local = _local_engine(choice.file, settings)
+        if not choice.docker:
+            return local
+        lookup = _image_lookup(settings, for_pods=False, kind_cluster=None)
+        lookup = replace(lookup, pulls=pulls, seconds_kept=seconds_kept)
+        return replace(local, load=lambda: _completed(local.load(), work, lookup, None))
     api = open_api(choice.namespace, stores.retry)
+    from linkwork.runners.kubernetes.runner import KubernetesRunner
+
+    load = partial(load_file, choice.file) if choice.file else partial(_load_templates, api)
+    lookup = _image_lookup(settings, for_pods=True, kind_cluster=api.kind_cluster)
+    lookup = replace(lookup, seconds_kept=seconds_kept)
+    runner = KubernetesRunner(api, own_image(settings.image), settings.rules)
+    return Engine(lambda: _completed(load(), work, lookup, api.config_map), runner)
+
+
+def _image_lookup(
+    settings: EngineSettings, *, for_pods: bool, kind_cluster: str | None
+) -> "ImageLookup":
+    from linkwork.runners.images.lookup import ImageLookup
+
+    default = "registry" if for_pods and not kind_cluster else "docker"
+    return ImageLookup(settings.image_lookup or default, for_pods, kind_cluster)
+
+
+def _completed(
+    pipeline: Pipeline,
+    work: str | None,
+    lookup: "ImageLookup",
+    read_config_map: Callable[[str], Resource | None] | None,
+) -> Pipeline:
+    """With a `work`, only the definitions on the way to it are completed."""
+    definitions = pipeline.needed_for(work) if work else list(pipeline.definitions.values())
+    if not any(each.has_image for each in definitions):
+        return pipeline
+    from linkwork.runners.surroundings import with_surroundings
+
+    return with_surroundings(pipeline, definitions, lookup, read_config_map)
+
+
+def _load_templates(api: "Api") -> Pipeline:
     from linkwork.runners.kubernetes.runner import load_templates
 
-    return load_templates(api).expectations(uses_images=uses_images)
-
-
-def open_engine(settings: EngineSettings, stores: Stores) -> Engine:
-    choice = settings.choice
-    if runs_here(settings) and choice.file:
-        return _local_engine(choice.file, settings)
-    api = open_api(choice.namespace, stores.retry)
-    from linkwork.runners.kubernetes.runner import KubernetesRunner, load_templates
-
-    load = partial(load_file, choice.file) if choice.file else partial(load_templates, api)
-    return Engine(load, KubernetesRunner(api, own_image(settings.image), settings.rules))
+    return load_templates(api)
 
 
 def _local_engine(file: Path, settings: EngineSettings) -> Engine:

@@ -34,12 +34,13 @@ class Submit:
         max_jobs: int | None,
         force: bool,
         resume: bool = False,
+        is_dry_run: bool = False,
     ) -> None:
         if resume and not force:
             raise BadUsage("--resume goes with --force.", "Any other submit carries on by itself.")
         self._resume = resume
         self._work, self._force, self._ledger = work, force, Ledger(stores)
-        self.engine = engine = open_engine(settings, stores)
+        self.engine = engine = open_engine(settings, stores, work, pulls=not is_dry_run)
         self._pipeline = pipeline = engine.load()
         pipeline.needed_for(work)
         limit = max_jobs or (engine.cores * _RUNS_FOR_A_CORE if engine.cores else _JOBS_AT_ONCE)

@@ -16,7 +16,7 @@ from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Record, Result
 from linkwork.pipeline.runner import Run
 from linkwork.resolve.currency import Currency
-from linkwork.resolve.definition_changes import image_difference
+from linkwork.resolve.image_changes import image_difference, pod_difference
 from linkwork.resolve.spec import program_key
 
 
@@ -52,6 +52,8 @@ def reusable_shards(
         for each in offered
         if str(each.result.key).startswith(start) and "recipe" in each.made
         if not image_difference(each.made["recipe"], each.made.get("in_image") is False, expected)
+        # --docker accepts what a pod has made, but the shards of one result must have got the same.
+        if not (expected.needs_image and pod_difference(each.made["recipe"], expected.recipe or {}))
         if reused.get(_index_of(each.result)) is not each
     ]
     resolved = currency.resolve(run.target, expected) if others and expected.recipe else None

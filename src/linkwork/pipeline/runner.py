@@ -70,16 +70,8 @@ class Run:
     @property
     def tag(self) -> RunTag:
         forced_at = iso_time(self.forced_at) if self.forced_at else None
-        recipe, is_counted = self.definition.recipe, bool(self.counted_shards)
-        return RunTag(
-            self.id,
-            recipe,
-            self.is_outside_image,
-            is_counted,
-            forced_at,
-            self.sources,
-            self.definition.wiring.hides_index,
-        )
+        recipe = self.definition.recipe
+        return RunTag(self.id, recipe, self.is_outside_image, forced_at, self.sources)
 
     @property
     def replaces_since(self) -> datetime | None:

@@ -18,18 +18,19 @@ from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Document, Provenance
 from linkwork.model.draft import CurrentByKeys
-from linkwork.model.record import Input, Result
+from linkwork.model.record import Input, Result, may_be_source
 from linkwork.model.wiring import Dependency
 from linkwork.model.work import Work
 from linkwork.resolve.changed_files import what_changed
-from linkwork.resolve.definition_changes import (
-    difference_from_definition,
-    image_difference,
-    label_of,
-    with_image_of,
-)
+from linkwork.resolve.definition_changes import difference_from_definition, label_of
 from linkwork.resolve.dependencies import unmet_reason
 from linkwork.resolve.gathers import MemberIds, Survey
+from linkwork.resolve.image_changes import (
+    image_difference,
+    what_was_not_checked,
+    with_gaps_filled,
+    with_image_of,
+)
 from linkwork.resolve.snapshots import Snapshots
 from linkwork.resolve.spec import Resolver, program_key
 from linkwork.resolve.verdict import Verdict
@@ -167,11 +168,36 @@ class Currency:
                 return self._by_name(verdict, made, expected)
             inputs = resolved.inputs
             recipe = with_image_of(made, expected)
-            note = CurrentByKeys(target, name, recipe, *resolved)
+            note = CurrentByKeys(work.identity, recipe, *resolved)
             self._worked_out.unwritten[target, name] = note
+        elif expected and work and expected.needs_image:
+            self._fill_gaps(work, made, expected)
         if expected and work and (reason := self._rerun_reason(work)):
             return Verdict("requested", reason)
         return (yield from self._stale_among(target, inputs, has_recipe=bool(made.recipe)))
+
+    def _fill_gaps(self, work: Work, made: Provenance, expected: Expectation) -> None:
+        """A part that a record lacks equals any. Once it is written down, a later change shows."""
+        if not expected.recipe or (recipe := with_gaps_filled(made, expected)) == made.recipe:
+            return
+        newest = work.newest
+        if work.is_accepted or not newest.stored or may_be_source(newest.record):
+            return
+        inputs = made.inputs if made.recipe else [self._by_digest(r, work) for r in made.inputs]
+        note = CurrentByKeys(work.identity, recipe, inputs, [each.key for each in work.results])
+        self._worked_out.unwritten[newest.target, work.name] = note
+
+    def _by_digest(self, read: Input, reader: Work) -> Input:
+        """An input that has not changed, as a work with a recipe records it."""
+        if read.members:
+            return self._survey_of(read).as_input_of(reader.newest.target, has_recipe=True)
+        _, present = self._made(read.target, read.work)
+        return present.identity if present else read
+
+    def caveat_on(self, work: Work) -> str | None:
+        """What could not be compared, of a work that is current."""
+        expected = None if work.is_pinned else self._expected(work.name)
+        return what_was_not_checked(Provenance.of(work), expected) if expected else None
 
     def _stale_among(
         self, target: str, inputs: Sequence[Input], *, has_recipe: bool

@@ -1,11 +1,12 @@
 """Compares a result with its work's present definition."""
 
 from linkwork.core.text import counted, printable, quoted
-from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation
+from linkwork.model.definition import Expectation
 from linkwork.model.document import Provenance
-from linkwork.model.record import Input
-from linkwork.model.wiring import Recipe, Wiring
+from linkwork.model.record import FORMAT, Input
+from linkwork.model.wiring import Wiring
 from linkwork.model.work import Work
+from linkwork.resolve.image_changes import image_difference
 
 _PARTS_OF_A_RECIPE = {
     "run": "its command",
@@ -29,7 +30,7 @@ def difference_from_definition(
         wiring = expected.wiring
         if reason := (work and other_shards(work, wiring)) or _unread(made, wiring):
             return reason
-    return _change_of_recipe(made, expected)
+    return _change_of_recipe(made, work, expected)
 
 
 def other_shards(work: Work, wiring: Wiring) -> str | None:
@@ -57,36 +58,26 @@ def _unread(made: Provenance, wiring: Wiring) -> str | None:
     return None
 
 
-def _change_of_recipe(made: Provenance, expected: Expectation) -> str | None:
+def _change_of_recipe(made: Provenance, work: Work | None, expected: Expectation) -> str | None:
     if expected.recipe is None:
         return None
     if made.recipe is None:
-        return "it was not made from this definition"
+        # Before format 3, a template had a recipe only on request.
+        is_older = work is None or work.newest.record.get("format") != FORMAT
+        is_spared = is_older and not expected.definition.is_from_file
+        return None if is_spared else "it was not made from this definition"
+    former = expected.definition.former_recipe or {}
     # A part that an older record lacks counts as equal, so that an upgrade reruns nothing.
     changed = {
         label: None
         for part, label in _PARTS_OF_A_RECIPE.items()
-        if part in made.recipe and made.recipe[part] != expected.recipe.get(part)
+        if part in made.recipe
+        if made.recipe[part] not in (expected.recipe.get(part), former.get(part))
     }
     if changed:
         return f"{' and '.join(changed)} changed"
     return image_difference(made.recipe, made.is_outside_image, expected)
 
 
-def image_difference(recipe: Recipe, is_outside_image: bool, expected: Expectation) -> str | None:
-    """Why a result that has the right key was not made in the right image."""
-    if not (expected.needs_image and expected.recipe):
-        return None
-    if is_outside_image:
-        return "it was made outside its image"
-    return "its image changed" if recipe.get("image") != expected.recipe.get("image") else None
-
-
 def label_of(read: Input, home_target: str) -> str:
     return printable(read.work if read.target == home_target else f"{read.work}@{read.target}")
-
-
-def with_image_of(made: Provenance, expected: Expectation) -> Recipe:
-    """The present recipe, but for the image, of which equal keys prove nothing."""
-    ours = {n: v for n, v in (expected.recipe or {}).items() if n not in PARTS_OF_THE_IMAGE}
-    return ours | {n: v for n, v in (made.recipe or {}).items() if n in PARTS_OF_THE_IMAGE}

@@ -216,7 +216,7 @@ def _judge(recorded: WorkStatus | None, attempts: list[Fields]) -> tuple[State, 
         return "running", None
     failure = next((_cause(row) for row in attempts if row["stage"] in FAILED_STAGES), None)
     if recorded and recorded.state == "current":
-        return "current", failure and f"a later attempt failed: {failure}"
+        return "current", f"a later attempt failed: {failure}" if failure else recorded.caveat
     if failure:
         return "failed", failure
     return (recorded.state, recorded.reason) if recorded else ("missing", None)

@@ -55,6 +55,7 @@ class WorkStatus:
     problem: str | None  # why it is broken or incomplete
     verdict: Verdict | None = None
     rerun: ShardSet | None = None  # the shards that wait to replace it
+    caveat: str | None = None  # what could not be compared, if it is current
 
     @property
     def state(self) -> State:
@@ -64,11 +65,12 @@ class WorkStatus:
 
     @property
     def reason(self) -> str | None:
-        return self.problem or (self.verdict.reason if self.verdict else None)
+        return self.problem or (self.verdict.reason if self.verdict else self.caveat)
 
     def as_json(self) -> Fields:
         fields = summary_of(self.work) if self.work else {"name": self.name, "error": self.problem}
         because = self.verdict.reason if self.verdict else None
+        fields |= {"unchecked": self.caveat} if self.caveat else {}
         return fields | {"stale": bool(self.verdict), "stale_because": because}
 
 
@@ -108,4 +110,5 @@ def work_status(document: Document, name: str, currency: Currency) -> WorkStatus
     except BadData as error:
         return WorkStatus(name, None, str(error))
     rerun = max(sets, key=lambda each: each.fields["since"], default=None)
-    return WorkStatus(name, work, work.incomplete_reason, verdict, rerun)
+    caveat = None if verdict else currency.caveat_on(work)
+    return WorkStatus(name, work, work.incomplete_reason, verdict, rerun, caveat)

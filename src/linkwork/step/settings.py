@@ -1,7 +1,6 @@
 """The settings of one step: what it is, what it needs, and how its program runs."""
 
-import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from linkwork.core.names import parse_target, parse_version, parse_work
@@ -13,8 +12,9 @@ from linkwork.core.settings.reader import (
     parse_list,
     parse_path,
 )
-from linkwork.model.attempt import RunTag, Shard, StepSettings
+from linkwork.model.attempt import Shard, StepSettings
 from linkwork.model.wiring import Wiring
+from linkwork.step.order import parse_order
 from linkwork.step.wiring import AUTO, is_auto, read_wiring
 
 
@@ -44,23 +44,34 @@ class PodSettings:
 
 
 def read_step_settings(read: Reader) -> StepSettings:
-    wiring, run = read_wiring(read), read.optional("LW_RUN", _parse_run)
-    shard = _read_shard(read, wiring, run)
-    if run:
-        # For a counted split, the scheduler has put the number in the place of `auto`.
-        shards = None if run.has_counted_shards else wiring.shards
-        wiring = replace(wiring, shards=shards, hides_index=run.hides_index)
+    return replace(
+        _ordered_step(read) if read.is_set("LW_STEP") else _written_step(read),
+        keeps_logs=read.optional("LW_KEEP_LOGS", one_of("true", "false")) == "true",
+        checkpoint_interval=read.optional("LW_CHECKPOINT", parse_duration) or None,
+        job=read.optional("LW_JOB_UID", str) or _job_by_host_name(read),
+    )
+
+
+def _ordered_step(read: Reader) -> StepSettings:
+    if not (order := read.optional("LW_STEP", parse_order)):
+        return StepSettings("", "", "")  # the reader has refused it
+    if not order.shards:
+        return order.step
+    indexes = order.indexes or range(order.shards)
+    index = read.required("JOB_COMPLETION_INDEX", integer(0, len(indexes) - 1))
+    return replace(order.step, shard=Shard(indexes[index or 0], order.shards))
+
+
+def _written_step(read: Reader) -> StepSettings:
+    wiring = read_wiring(read)
+    shard = _read_shard(read, wiring)
     return StepSettings(
         target=read.required("LW_TARGET_ID", parse_target, strip=False),
         work=read.required("LW_WORK_NAME", parse_work),
         version=read.required("LW_WORK_VERSION", parse_version),
         wiring=wiring,
         shard=shard,
-        run=run,
         is_from_file=read.is_set("LW_SCRATCH_DIR"),
-        keeps_logs=read.optional("LW_KEEP_LOGS", one_of("true", "false")) == "true",
-        checkpoint_interval=read.optional("LW_CHECKPOINT", parse_duration) or None,
-        job=read.optional("LW_JOB_UID", str) or _job_by_host_name(read),
     )
 
 
@@ -69,17 +80,6 @@ def _job_by_host_name(read: Reader) -> str | None:
     job, _, index = read.environ.get("HOSTNAME", "").rpartition("-")
     is_in_a_pod = read.is_set("KUBERNETES_SERVICE_HOST")
     return job if is_in_a_pod and index == read.environ.get("JOB_COMPLETION_INDEX") else None
-
-
-def run_setting(run: RunTag) -> str:
-    return json.dumps(asdict(run), separators=(",", ":"))
-
-
-def _parse_run(text: str) -> RunTag:
-    try:
-        return RunTag(**json.loads(text))
-    except (ValueError, TypeError):
-        raise ValueError("is set by `lw submit` and `lw serve` alone: unset it") from None
 
 
 def read_scratch_settings(read: Reader) -> ScratchSettings | None:
@@ -129,7 +129,7 @@ def _parse_secret_names(text: str) -> tuple[str, ...]:
     return _parse_variable_names(text)
 
 
-def _read_shard(read: Reader, wiring: Wiring, run: RunTag | None) -> Shard | None:
+def _read_shard(read: Reader, wiring: Wiring) -> Shard | None:
     if is_auto(read):
         read.refuse(f"LW_SHARDS={AUTO} is for templates: in a Job of your own, give the number")
     if wiring.matrix and not read.is_set("LW_SHARDS"):
@@ -146,6 +146,5 @@ def _read_shard(read: Reader, wiring: Wiring, run: RunTag | None) -> Shard | Non
         return None
     if not is_indexed:
         read.refuse("LW_SHARDS needs JOB_COMPLETION_INDEX: use a Job with completionMode: Indexed")
-    indexes = run.indexes if run and run.indexes else range(count)
-    index = read.optional("JOB_COMPLETION_INDEX", integer(0, len(indexes) - 1))
-    return None if index is None else Shard(indexes[index], count)
+    index = read.optional("JOB_COMPLETION_INDEX", integer(0, count - 1))
+    return None if index is None else Shard(index, count)

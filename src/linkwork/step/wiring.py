@@ -23,6 +23,12 @@ from linkwork.model.wiring import (
 )
 
 AUTO = "auto"
+_LISTS_AND_MAPPINGS = ("LW_DEPENDS", "LW_OUTPUTS", "LW_SPLIT", "LW_GATHER", "LW_MATRIX", "LW_ENV")
+
+
+def is_about_wiring(setting: str) -> bool:
+    """LW_SHARDS is not among these, since the wrapper reads it too."""
+    return setting in _LISTS_AND_MAPPINGS or setting.startswith(DEPENDS_PREFIX)
 
 
 def settings_for(wiring: Wiring) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 import graphlib
 import gzip
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -11,7 +13,7 @@ from linkwork.core.errors import BadConfig
 from linkwork.core.names import parse_version, parse_work
 from linkwork.core.text import printable, quoted
 from linkwork.model.definition import Code, Definition, Program
-from linkwork.model.wiring import Variables, works_referred_to
+from linkwork.model.wiring import works_referred_to
 from linkwork.pipeline.file.code import BadCode, pack_code, parse_code_path
 from linkwork.pipeline.file.nodes import Mistake, Value
 from linkwork.pipeline.file.program import apply_fields, read_command
@@ -35,6 +37,9 @@ WORK_KEYS = (
     *DEFAULT_KEYS,
 )
 
+_INDEX_IN_A_POD = re.compile(
+    "LW_SHARD_INDEX|LW_SHARDS|JOB_COMPLETION_INDEX|job-completion-index|linkwork/shards"
+)
 _Packer = Callable[[frozenset[str]], Code]
 
 
@@ -100,7 +105,7 @@ def _read_work(
     wiring = read_wiring(work, fields, program)
     code = _read_code(fields.get("code", default_code), pack)
     if wiring.matrix or wiring.has_counted_shards:
-        wiring = replace(wiring, hides_index=not _asks_for_its_index(command, program.env, code))
+        wiring = replace(wiring, hides_index=not _asks_for_its_index(command, program, code))
     recipe = recipe_of(
         command=command,
         code=code.digest if code else None,
@@ -112,8 +117,10 @@ def _read_work(
     return Definition(name, version, wiring, recipe, replace(program, command=command, code=code))
 
 
-def _asks_for_its_index(command: Sequence[str], env: Variables, code: Code | None) -> bool:
-    texts = [text.encode(errors="replace") for text in (*command, *env.values())]
+def _asks_for_its_index(command: Sequence[str], program: Program, code: Code | None) -> bool:
+    if _INDEX_IN_A_POD.search(json.dumps(program.pod)):
+        return True
+    texts = [text.encode(errors="replace") for text in (*command, *program.env.values())]
     texts += [gzip.decompress(code.archive)] if code else []
     return any(name in text for text in texts for name in (b"LW_SHARD_INDEX", b"LW_SHARDS"))
 

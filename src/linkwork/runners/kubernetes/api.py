@@ -42,7 +42,7 @@ class Api:
         self.namespace = namespace or context.config.namespace or "default"
         if not re.fullmatch(r"[a-z0-9-]{1,63}", self.namespace):
             raise BadConfig(f"{quoted(self.namespace)} is not a namespace.", "Check --namespace.")
-        self._retry = retry
+        self._retry, self.kind_cluster = retry, context.kind_cluster
 
     def list(self, kind: str, selector: str, fields: str = "") -> tuple[list[Resource], str]:
         """The resources, and the version from which to watch them."""
@@ -58,6 +58,10 @@ class Api:
     def get(self, kind: str, name: str) -> Resource | None:
         reply = self._send("GET", f"{self._path(kind)}/{name}", (404,))
         return dict(reply.json()) if reply.is_success else None
+
+    def config_map(self, name: str) -> Resource | None:
+        is_a_name = re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name)
+        return self.get("configmaps", name) if is_a_name else None
 
     def is_namespace_missing(self) -> bool:
         """False if the namespace exists, and also if the caller may not read namespaces."""

@@ -21,7 +21,11 @@ RIGHTS: dict[str, tuple[tuple[str, ...], Literal["warning", "failed"], str]] = {
     "jobs": (("list", "watch", "create", "delete"), "failed", "steps cannot be run"),
     "pods": (("list",), "failed", "failures cannot be explained"),
     "events": (("list",), "warning", "nothing says why a pod was refused"),
-    "configmaps": (("create", "patch", "delete"), "warning", "a file's code cannot be sent"),
+    "configmaps": (
+        ("get", "create", "patch", "delete"),
+        "warning",
+        "a work that is given code or a ConfigMap cannot run",
+    ),
 }
 
 

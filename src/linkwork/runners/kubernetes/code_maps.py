@@ -1,4 +1,4 @@
-"""The ConfigMaps that carry a pipeline file's code to its Jobs.
+"""The ConfigMaps that carry a pipeline file's code to its Jobs, and an LW_STEP that is too long.
 
 Jobs with the same code share one, and own it, so Kubernetes deletes it with the last of them.
 """
@@ -66,7 +66,7 @@ def _explaining_refusals() -> Iterator[None]:
         yield
     except BadConfig as error:
         raise BadConfig(
-            f"the ConfigMap for the pipeline's code cannot be written. {error.cause}",
+            f"the ConfigMap for the work's code or definition cannot be written. {error.cause}",
             "Let the caller create, patch and delete configmaps, as k8s/role does, or apply "
             "`lw render`.",
         ) from None

@@ -4,27 +4,37 @@ import copy
 import hashlib
 import json
 import re
-from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
 from linkwork.core.names import Key
 from linkwork.core.text import iso_time
-from linkwork.model.definition import Resource
+from linkwork.model.definition import Code, Resource
 from linkwork.pipeline.runner import Run, RunStatus
-from linkwork.runners.kubernetes.component import PREPARE
-from linkwork.runners.kubernetes.inject import list_secret_variables
-from linkwork.step.settings import run_setting
+from linkwork.runners.kubernetes.code_maps import code_map_name
+from linkwork.runners.kubernetes.component import ANNOTATION_OF, PREPARE
+from linkwork.runners.kubernetes.inject import (
+    container_of,
+    list_secret_variables,
+    program_container,
+)
+from linkwork.runners.kubernetes.render import ARCHIVE
+from linkwork.step.order import Order, order_setting
+from linkwork.step.wiring import is_about_wiring
 
 SELECTOR = "linkwork/run"
 _KEPT_SECONDS = 86400
 _LEAST_KEPT_SECONDS = 60  # a Job that vanished before its end was seen would count as cancelled
+_LONGEST_ORDER_IN_A_POD = 32 * 2**10  # each pod is stored with a copy
 _OWN_INDEX = re.compile(r"\$\(JOB_COMPLETION_INDEX\)|job-completion-index")
 _LABEL_VALUE = re.compile(r"[0-9a-zA-Z]([0-9a-zA-Z_.-]{0,61}[0-9a-zA-Z])?")
 
 
-def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
-    """The Job's name holds the run's id, so Kubernetes refuses a second Job for the same run."""
+def job_of(run: Run, template: Resource, goal: Key | None) -> tuple[Resource, Code | None]:
+    """The Job, and what it must be given in a ConfigMap beside its code.
+
+    Its name holds the run's id, so Kubernetes refuses a second Job for the same run.
+    """
     job, work = copy.deepcopy(template), run.definition.work
     spec, metadata = job["spec"], job.get("metadata", {})
     labels = {"linkwork/target": _label(run.target), "linkwork/work": _label(work)}
@@ -36,13 +46,14 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
     # Kubernetes cannot leave an index out, so the pods are numbered anew. A template that reads
     # its pod's own index gets all its pods, and prepare skips the programs that need not run.
     is_subset = run.reused and not _OWN_INDEX.search(json.dumps(template))
-    tag = replace(run.tag, indexes=run.indexes if is_subset else None)
-    for container in pod["spec"].get("initContainers", ()):
-        if container["name"] == PREPARE:
-            container.setdefault("env", []).append({"name": "LW_RUN", "value": run_setting(tag)})
+    indexes = run.indexes if is_subset else None
+    order = Order(run.definition.step_on(run.target, run.tag), run.shards, indexes)
+    too_long = _give_order(pod, order)
+    if str((main := program_container(pod)).get("image")).startswith("sha256:"):
+        main["imagePullPolicy"] = "Never"  # an image's id is in no registry
     if shards := run.shards:
         pod["metadata"]["annotations"]["linkwork/shards"] = str(shards)
-        pods = len(tag.indexes) if tag.indexes else shards
+        pods = len(indexes) if indexes else shards
         spec |= {"completionMode": "Indexed", "completions": pods}
         spec["parallelism"] = min(spec.get("parallelism", pods), pods)
         if "maxFailedIndexes" in spec:
@@ -62,7 +73,24 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> Resource:
         "labels": metadata.get("labels", {}) | labels | {SELECTOR: run.key},
         "annotations": metadata.get("annotations", {}) | annotations,
     }
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}, too_long
+
+
+def _give_order(pod: Resource, order: Order) -> Code | None:
+    """Puts LW_STEP in the place of the settings that it stands for, which may be too long."""
+    prepare, packed, too_long = container_of(pod, PREPARE), order.packed(), None
+    if order.step.is_from_file:
+        for name in filter(is_about_wiring, ANNOTATION_OF):
+            pod["metadata"]["annotations"].pop(ANNOTATION_OF[name], None)
+    if len(setting := order_setting(packed)) > _LONGEST_ORDER_IN_A_POD:
+        too_long, setting = Code(hashlib.sha256(packed).hexdigest()[:32], packed), "/lw/step/step"
+        source = {"name": code_map_name(too_long), "items": [{"key": ARCHIVE, "path": "step"}]}
+        pod["spec"].setdefault("volumes", []).append({"name": "lw-step", "configMap": source})
+        mount = {"name": "lw-step", "mountPath": "/lw/step", "readOnly": True}
+        prepare.setdefault("volumeMounts", []).append(mount)
+    others = [each for each in prepare.get("env") or () if not is_about_wiring(each["name"])]
+    prepare["env"] = [*others, {"name": "LW_STEP", "value": setting}]
+    return too_long
 
 
 def _label(name: str) -> str:

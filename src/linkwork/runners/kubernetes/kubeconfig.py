@@ -39,6 +39,12 @@ class Context:
     cluster: dict[str, Any]
     user: dict[str, Any]
 
+    @property
+    def kind_cluster(self) -> str | None:
+        """The cluster's name, if kind made it."""
+        name = str(self.config.context.cluster)
+        return name.removeprefix("kind-") if name.startswith("kind-") else None
+
 
 def current_context() -> Context:
     # lightkube would prefer a pod's own cluster to the one that the user has named.

@@ -22,6 +22,9 @@ def why_pod_waits(pod: Resource) -> str | None:
         reason, message = waiting.get("reason"), waiting.get("message")
         if reason in ("ErrImagePull", "ImagePullBackOff"):
             return printable(f"the image {container['image']} cannot be pulled: {message}")
+        if reason == "ErrImageNeverPull":
+            cure = "Load the work's image into the nodes, as with `kind load docker-image`"
+            return printable(f"its container {container['name']} cannot start: {message}. {cure}")
         if reason not in _ORDINARY_WAITS:
             return printable(f"its container {container['name']} cannot start: {reason}: {message}")
     return None

@@ -2,13 +2,14 @@
 
 They come from the program's container and its volumes, so a patch to those makes the work run
 again. But a template from `lw render` must have the same recipe as its pipeline file, where the
-key `pod` and the variables that Linkwork adds, such as HOME, do not count. So `lw render` lists
-those in the annotation linkwork/not-in-recipe, and they are left out here.
+variables that Linkwork adds, such as HOME, do not count, and the key `pod` has parts of its own.
+So `lw render` lists those in the annotation linkwork/not-in-recipe, and they are left out here.
 """
 
+import copy
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,7 +17,13 @@ from linkwork.core.errors import BadConfig
 from linkwork.core.names import short_hash, wildcard
 from linkwork.core.settings.reader import Reader, parse_duration, parse_list
 from linkwork.model.definition import Program, Resource
-from linkwork.runners.kubernetes.inject import WRAPPER, annotations_of, program_container
+from linkwork.runners.kubernetes.component import MAIN
+from linkwork.runners.kubernetes.inject import (
+    WRAPPER,
+    annotations_of,
+    container_of,
+    program_container,
+)
 
 EXEMPTIONS_ANNOTATION = "linkwork/not-in-recipe"
 SECRET_NAME = "linkwork-secrets"
@@ -49,13 +56,14 @@ class RecipeParts:
 
 
 @dataclass(frozen=True)
-class _Exemptions:
+class Exemptions:
     """The content of linkwork/not-in-recipe."""
 
     env: dict[str, str] = field(default_factory=dict)  # with a hash, so that a patched value counts
     env_from: list[str] = field(default_factory=list)  # the names of ConfigMaps and Secrets
     volumes: list[str] = field(default_factory=list)
     working_dir: str = ""
+    pod_env: list[str] = field(default_factory=list)  # the variables that the key `pod` sets
 
 
 def escaped(text: str) -> str:
@@ -68,14 +76,15 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\$[$(]", lambda match: "$" if match[0] == "$$" else "\0$(", text)
 
 
-def exemptions_annotation(pod_template: Resource, counted_variables: Collection[str]) -> str:
-    """A linkwork/not-in-recipe that exempts all but the command, image, code and these names."""
+def exemptions_annotation(pod_template: Resource, program: Program) -> str:
+    """A linkwork/not-in-recipe that exempts all but the command, image, code and `env`."""
     container = program_container(pod_template)
-    exemptions = _Exemptions(
+    exemptions = Exemptions(
+        pod_env=[each["name"] for each in variables_of(container_of(program.pod, MAIN))],
         env={
             variable["name"]: _value_hash(variable)
-            for variable in _variables(container)
-            if variable["name"] not in counted_variables
+            for variable in variables_of(container)
+            if variable["name"] not in program.env
         },
         env_from=[_source_name(source) for source in container.get("envFrom") or ()],
         volumes=sorted(
@@ -86,27 +95,49 @@ def exemptions_annotation(pod_template: Resource, counted_variables: Collection[
     return json.dumps({key: value for key, value in asdict(exemptions).items() if value})
 
 
-def recipe_parts_of(pod_template: Resource) -> RecipeParts:
+def exemptions_of(pod_template: Resource) -> Exemptions:
+    try:
+        text = annotations_of(pod_template).get(EXEMPTIONS_ANNOTATION)
+        return Exemptions(**json.loads(text or "{}"))
+    except (ValueError, TypeError):
+        raise BadConfig(f"a damaged {EXEMPTIONS_ANNOTATION}.", "Render it again.") from None
+
+
+def recipe_parts_of(pod_template: Resource, *, with_secrets: bool = False) -> RecipeParts:
+    """`with_secrets`, it also counts which Secrets the program is given."""
     container, annotations = program_container(pod_template), annotations_of(pod_template)
     if not container:
         raise BadConfig(
-            'linkwork/rerun, but no container named "main".',
-            "Name the program's in the annotation linkwork/container.",
+            'no container named "main".', "Name the program's in the annotation linkwork/container."
         )
-    try:
-        exempt = _Exemptions(**json.loads(annotations.get(EXEMPTIONS_ANNOTATION) or "{}"))
-    except (ValueError, TypeError):
-        raise BadConfig(f"a damaged {EXEMPTIONS_ANNOTATION}.", "Render it again.") from None
+    if not with_secrets:
+        container = without_secrets(container, pod_template)
+    exempt = exemptions_of(pod_template)
     words = [*(container.get("command") or ()), *(container.get("args") or ())]
     return RecipeParts(
         command=[_unescaped(word) for word in (words[1:] if words[:1] == [WRAPPER] else words)],
-        code=_code(pod_template["spec"].get("volumes") or [], container, exempt),
+        code=_code(pod_template, container, exempt),
         env=_env(container, exempt) | _other_environment(container, annotations, exempt),
         image=container.get("image"),
     )
 
 
-def _variables(container: Resource) -> list[Resource]:
+def without_secrets(container: Resource, pod_template: Resource) -> Resource:
+    """The container without the variables and mounts that come from Secrets."""
+    sources = _volume_sources(pod_template)
+    env, env_from, mounts = (container.get(key) or () for key in ("env", "envFrom", "volumeMounts"))
+    return container | {
+        "env": [each for each in env if not (each.get("valueFrom") or {}).get("secretKeyRef")],
+        "envFrom": [each for each in env_from if not each.get("secretRef")],
+        "volumeMounts": [each for each in mounts if not _is_secret(sources.get(each["name"], {}))],
+    }
+
+
+def _is_secret(source: Resource) -> bool:
+    return all("secret" in each for each in source.get("projected", {}).get("sources") or [source])
+
+
+def variables_of(container: Resource) -> list[Resource]:
     """Without secrets, and without Linkwork's settings, which the wrapper never passes on."""
     return [
         variable
@@ -128,19 +159,19 @@ def _source_name(source: Resource) -> str:
     return str((source.get("configMapRef") or source.get("secretRef") or {}).get("name", ""))
 
 
-def _env(container: Resource, exempt: _Exemptions) -> dict[str, object]:
+def _env(container: Resource, exempt: Exemptions) -> dict[str, object]:
     env: dict[str, object] = {}
-    for variable in _variables(container):
+    for variable in variables_of(container):
         name = variable["name"]
         if exempt.env.get(name) != _value_hash(variable):
-            source = _without_defaults(variable.get("valueFrom"))
+            source = without_defaults(variable.get("valueFrom"))
             value = source or _unescaped(variable.get("value") or "")
             env[name] = [env[name], value] if name in env else value  # as in P=$(P):/more
     return env
 
 
 def _other_environment(
-    container: Resource, annotations: dict[str, str], exempt: _Exemptions
+    container: Resource, annotations: dict[str, str], exempt: Exemptions
 ) -> dict[str, object]:
     """envFrom, workingDir and pass-env. Their keys start with `=`, as no variable's name can."""
     found: dict[str, object] = {}
@@ -150,7 +181,7 @@ def _other_environment(
         if renamed := [source for source in sources if name in _source_name(source)]:
             sources.remove(min(renamed, key=lambda source: len(_source_name(source))))
     if sources := [each for each in sources if not _names_our_secret(each.get("secretRef"))]:
-        found["=envFrom"] = _without_defaults(sources)
+        found["=envFrom"] = without_defaults(sources)
     if (directory := container.get("workingDir") or "") != exempt.working_dir:
         found["=workingDir"] = directory
     if (passed := annotations.get("linkwork/pass-env", "").strip()) != "*":
@@ -158,31 +189,46 @@ def _other_environment(
     return found
 
 
-def _code(volumes: list[Resource], container: Resource, exempt: _Exemptions) -> object:
-    sources = {volume["name"]: _volume_source(volume) for volume in volumes}
-    archive = sources.get(CODE_VOLUME)
+def _code(pod_template: Resource, container: Resource, exempt: Exemptions) -> object:
+    archive = _volume_sources(pod_template).get(CODE_VOLUME)
     digest = _CODE_DIGEST.match((archive or {}).get("configMap", {}).get("name", ""))
     code = digest[1] if digest else archive
-    mounted = {
-        mount["mountPath"]: [_without_defaults(mount | {"name": None}), sources.get(mount["name"])]
-        for mount in container.get("volumeMounts") or ()
-        if mount["name"] not in _OWN_VOLUMES and mount["name"] not in exempt.volumes
-    }
+    mounted = mounts_of(container, pod_template, exempt.volumes)
     return [code, mounted] if mounted else code
 
 
+def mounts_of(
+    container: Resource, pod_template: Resource, exempt: Container[str] = ()
+) -> dict[str, Any]:
+    """By its path, each mount but Linkwork's own, and the source of its volume."""
+    sources = _volume_sources(pod_template)
+    return {
+        mount["mountPath"]: [
+            without_defaults(mount | {"name": None}),
+            copy.deepcopy(sources.get(mount["name"])),
+        ]
+        for mount in container.get("volumeMounts") or ()
+        if mount["name"] not in _OWN_VOLUMES and mount["name"] not in exempt
+    }
+
+
+def _volume_sources(pod_template: Resource) -> dict[str, Resource]:
+    volumes = (pod_template.get("spec") or {}).get("volumes") or ()
+    return {volume["name"]: _volume_source(volume) for volume in volumes}
+
+
 def _volume_source(volume: Resource) -> Resource:
-    source: Resource = _without_defaults(volume | {"name": None})
+    source: Resource = without_defaults(volume | {"name": None})
     # These start empty, and their size is a resource like any other.
     return {} if source.keys() <= {"emptyDir", "ephemeral"} else source
 
 
-def _without_defaults(value: Any) -> Any:
+def without_defaults(value: Any) -> Any:
     if isinstance(value, list):
-        return [_without_defaults(each) for each in value]
+        return [without_defaults(each) for each in value]
     if isinstance(value, dict):
         return {
-            key: _without_defaults(each)
+            key: without_defaults(each)
             for key, each in value.items()
             if each not in (None, "", _DEFAULTS.get(key))
         }
@@ -197,7 +243,7 @@ def pass_env_patterns(pod_template: Resource) -> tuple[str, ...]:
 def program_in(pod_template: Resource) -> Program:
     """A template's program, for `lw debug`. It lacks the variables that only a cluster can fill."""
     container, annotations = program_container(pod_template), annotations_of(pod_template)
-    plain = (each for each in _variables(container) if "valueFrom" not in each)
+    plain = (each for each in variables_of(container) if "valueFrom" not in each)
     passed = [wildcard(name) for name in pass_env_patterns(pod_template)]
     with Reader({"LW_CHECKPOINT": annotations.get("linkwork/checkpoint", "")}) as read:
         interval = read.optional("LW_CHECKPOINT", parse_duration)

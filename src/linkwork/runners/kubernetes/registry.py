@@ -1,4 +1,4 @@
-"""Reads an image's ENTRYPOINT and CMD from its registry, for a container without a command.
+"""Reads an image's identity from its registry, and its command for a container without one.
 
 Docker's own library finds the user's credentials, and oras answers the registry's challenge.
 """
@@ -7,6 +7,8 @@ import hashlib
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +20,7 @@ import requests
 from linkwork.core.errors import BadConfig, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
+from linkwork.runners.images.identity import Image, identity_of
 
 _REFERENCE = re.compile(
     r"(?a)(?:(?P<host>localhost|[\w-]+(?:\.[\w-]+)+|(?:[\w.-]+|\[[0-9a-f:]+\]):[0-9]+)/)?"
@@ -34,8 +37,10 @@ _MANIFEST_TYPES = (
 )
 _USUAL_ARCHITECTURES = ("amd64", "arm64")
 _TIMEOUT = 30
+_TIMEOUT_OF_A_LOOKUP = 5  # which a submit can do without
 # Azure stores a token and no password, and expects it with this user name.
 _USER_OF_A_TOKEN = "00000000-0000-0000-0000-000000000000"
+_LAST_READ: dict[str, Image] = {}
 
 logging.getLogger("oras.logger").disabled = True  # it would write between our JSON lines
 
@@ -48,6 +53,37 @@ class ImageCommand:
 
 
 def read_image_command(image: str, architecture: str | None) -> ImageCommand:
+    with _opened(image, _TIMEOUT) as (repository, reference):
+        top, digest = repository.read("manifests", reference)
+        found = set(map(_entrypoint_and_cmd, _configs(repository, top, architecture)))
+    if len(found) > 1:
+        raise BadConfig(
+            "its architectures run different commands.",
+            "Choose one with the nodeSelector kubernetes.io/arch.",
+        )
+    return ImageCommand(_pinned(image, digest), *found.pop())
+
+
+def read_registry_image(image: str) -> Image:
+    with _opened(image, _TIMEOUT_OF_A_LOOKUP) as (repository, reference):
+        # Docker Hub counts each manifest that is read as a pull, but not a look at its digest.
+        known = _LAST_READ.get(image)
+        if known and _pinned(image, repository.digest_of(reference)) == known.pinned:
+            return known
+        top, digest = repository.read("manifests", reference)
+        configs = _configs(repository, top, None)
+        found = {identity_of(each["rootfs"]["diff_ids"], each.get("config")) for each in configs}
+    _LAST_READ[image] = Image("+".join(sorted(found)), _pinned(image, digest))
+    return _LAST_READ[image]
+
+
+def _pinned(image: str, digest: str) -> str:
+    """With the digest of an index, each node still gets its own architecture."""
+    return f"{image.partition('@')[0]}@{digest}"
+
+
+@contextmanager
+def _opened(image: str, timeout: float) -> Iterator[tuple["_Repository", str]]:
     """The caller names the image in front of a failure's cause, so the causes say "it"."""
     if not (name := _REFERENCE.fullmatch(image)):
         raise BadConfig("that is not the name of an image.", "Correct it.")
@@ -55,13 +91,8 @@ def read_image_command(image: str, architecture: str | None) -> ImageCommand:
     if host in _HUB_NAMES:
         host, path = _HUB, path if "/" in path else f"library/{path}"
     try:
-        with _Session() as session:
-            repository = _Repository(session, host, path)
-            top, digest = repository.read("manifests", name["digest"] or name["tag"] or "latest")
-            found = {
-                _entrypoint_and_cmd(repository, each)
-                for each in _platform_manifests(repository, top, architecture)
-            }
+        with _Session(timeout) as session:
+            yield _Repository(session, host, path), name["digest"] or name["tag"] or "latest"
     except requests.exceptions.SSLError:
         raise BadConfig(
             f"{host} has no certificate that is trusted.", "Name its CA in SSL_CERT_FILE."
@@ -72,13 +103,11 @@ def read_image_command(image: str, architecture: str | None) -> ImageCommand:
         ) from None
     except (AttributeError, LookupError, TypeError, ValueError):
         raise BadConfig(f"{host} has no OCI or Docker image of that name.", "Check it.") from None
-    if len(found) > 1:
-        raise BadConfig(
-            "its architectures run different commands.",
-            "Choose one with the nodeSelector kubernetes.io/arch.",
-        )
-    # The digest of an index, so that each node still gets its own architecture.
-    return ImageCommand(f"{image.partition('@')[0]}@{digest}", *found.pop())
+
+
+def _configs(repository: "_Repository", top: Any, architecture: str | None) -> list[Any]:
+    manifests = _platform_manifests(repository, top, architecture)
+    return [repository.read("blobs", each["config"]["digest"])[0] for each in manifests]
 
 
 def _platform_manifests(repository: "_Repository", top: Any, architecture: str | None) -> list[Any]:
@@ -98,10 +127,8 @@ def _platform_manifests(repository: "_Repository", top: Any, architecture: str |
     return [repository.read("manifests", digest)[0] for _, digest in chosen]
 
 
-def _entrypoint_and_cmd(
-    repository: "_Repository", manifest: Any
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    config = repository.read("blobs", manifest["config"]["digest"])[0].get("config") or {}
+def _entrypoint_and_cmd(image_config: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    config = image_config.get("config") or {}
     entrypoint, cmd = config.get("Entrypoint") or [], config.get("Cmd") or []
     if not all(isinstance(word, str) for word in entrypoint + cmd):
         raise TypeError
@@ -109,13 +136,14 @@ def _entrypoint_and_cmd(
 
 
 class _Session(requests.Session):
-    def __init__(self) -> None:
+    def __init__(self, timeout: float) -> None:
         super().__init__()
+        self._timeout = timeout
         self.auth = lambda request: request  # or ~/.netrc would replace the Authorization header
         self.verify = os.environ.get("SSL_CERT_FILE") or True
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        return super().send(request, **options | {"timeout": _TIMEOUT})  # oras sets none
+        return super().send(request, **options | {"timeout": self._timeout})  # oras sets none
 
 
 class _Repository:
@@ -124,11 +152,13 @@ class _Repository:
         self._scheme = "https"
         self._headers = {"Accept": ", ".join(_MANIFEST_TYPES)}
 
+    def digest_of(self, reference: str) -> str:
+        """Empty if the registry does not tell it that way."""
+        return self._ask("HEAD", f"manifests/{reference}").headers.get("Docker-Content-Digest", "")
+
     def read(self, kind: str, reference: str) -> tuple[Any, str]:
         """A manifest or a blob, and its digest."""
-        reply = self._get(f"{kind}/{reference}")
-        if reply.status_code == 401 and self._authenticate(reply):
-            reply = self._get(f"{kind}/{reference}")
+        reply = self._ask("GET", f"{kind}/{reference}")
         answer = f"{self._host} answered {reply.status_code}"
         if reply.status_code in (401, 403):
             raise BadConfig(f"{answer}.", "Check the image's name, and run `docker login` for it.")
@@ -141,18 +171,24 @@ class _Repository:
             raise Unavailable(f"{self._host} sent other bytes than {reference}.", "Try again.")
         return reply.json(), digest
 
-    def _get(self, name: str) -> requests.Response:
+    def _ask(self, method: str, name: str) -> requests.Response:
+        reply = self._send(method, name)
+        if reply.status_code == 401 and self._authenticate(reply):
+            reply = self._send(method, name)
+        return reply
+
+    def _send(self, method: str, name: str) -> requests.Response:
         url = f"{self._scheme}://{self._host}/v2/{self._path}/{name}"
         try:
-            reply = self._session.get(url, headers=self._headers)
+            reply = self._session.request(method, url, headers=self._headers)
         except requests.exceptions.SSLError as error:
             # As with Docker, only a registry on this machine may do without TLS.
             is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
             if is_untrusted or self._scheme == "http" or not _LOOPBACK.fullmatch(self._host):
                 raise
             self._scheme = "http"
-            return self._get(name)
-        logger().debug(f"the registry answered {reply.status_code} to GET {url}")
+            return self._send(method, name)
+        logger().debug(f"the registry answered {reply.status_code} to {method} {url}")
         return reply
 
     def _authenticate(self, challenge: requests.Response) -> bool:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from linkwork.core.errors import BadConfig
 from linkwork.core.names import short_hash
 from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
-from linkwork.core.text import listing, quoted
+from linkwork.core.text import listing, quoted, size_text
 from linkwork.model.definition import Code, Definition, Program, Resource
 from linkwork.model.wiring import Wiring
 from linkwork.pipeline.graph import Pipeline
@@ -40,7 +40,8 @@ from linkwork.runners.kubernetes.recipes import (
 )
 from linkwork.step.wiring import settings_for
 
-_ARCHIVE = "code.tar.gz"
+_MOST_ANNOTATED = 250 * 2**10  # Kubernetes allows 256 KiB, and a Job adds some
+ARCHIVE = "code.tar.gz"
 _RENDERED = {"linkwork/rendered": "true"}
 _TEMPLATE_LABELS = {
     "linkwork/template": "true",
@@ -61,8 +62,19 @@ def render(pipeline: Pipeline, image: str, rules: NamespaceRules = NO_RULES) -> 
             name = made["metadata"]["name"]
             code_maps[name] = made
         template = template_of(definition, image, rules, code_map=name)
+        _check_annotations_fit(definition.work, template)
         cronjobs.append(_cronjob(definition.work, template))
     return [*code_maps.values(), *cronjobs]
+
+
+def _check_annotations_fit(work: str, job_template: Resource) -> None:
+    annotations = annotations_of(job_template["spec"]["template"])
+    size = sum(len(f"{key}{text}".encode(errors="replace")) for key, text in annotations.items())
+    if size > _MOST_ANNOTATED:
+        raise BadConfig(
+            f"work {quoted(work)} needs {size_text(size)} of annotations, which no template holds.",
+            "Shorten its matrix, or give the file itself to `lw submit` or `lw serve`.",
+        )
 
 
 def code_map(code: Code, prefix: str) -> Resource:
@@ -71,7 +83,7 @@ def code_map(code: Code, prefix: str) -> Resource:
         "kind": "ConfigMap",
         "metadata": {"name": f"{prefix}-{code.digest}", "labels": {"linkwork/code": "true"}},
         "immutable": True,
-        "binaryData": {_ARCHIVE: base64.b64encode(code.archive).decode()},
+        "binaryData": {ARCHIVE: base64.b64encode(code.archive).decode()},
     }
 
 
@@ -190,7 +202,7 @@ def _pod_template(definition: Definition, code_map: str | None, rules: Namespace
     if not (program.pod.get("spec") or {}).get("serviceAccountName"):
         spec["automountServiceAccountToken"] = False
     if code_map:
-        prepare["env"].append({"name": "LW_CODE", "value": f"/lw/code/{_ARCHIVE}"})
+        prepare["env"].append({"name": "LW_CODE", "value": f"/lw/code/{ARCHIVE}"})
         prepare["volumeMounts"] += _mounts("code", readOnly=True)
         spec["volumes"].append({"name": CODE_VOLUME, "configMap": {"name": code_map}})
     return {"metadata": {"annotations": _annotations(definition)}, "spec": spec}
@@ -206,7 +218,7 @@ def _annotations(definition: Definition) -> dict[str, str]:
     annotations = {ANNOTATION_OF[name]: value for name, value in settings.items()}
     if definition.wiring.hides_index:
         annotations["linkwork/hides-index"] = "true"
-    return annotations | {"linkwork/rerun": "changes"}
+    return annotations
 
 
 def _main_container(program: Program, is_root: bool) -> Resource:
@@ -251,11 +263,11 @@ def _limit_cpu(main: Resource, rules: NamespaceRules) -> None:
 
 
 def _merge_pod_key(work: str, program: Program, plain: Resource) -> Resource:
-    """`pod` is no part of a recipe, so it may add to a work but not change what defines it."""
+    """`pod` may add to a work, but not change what the work's other keys decide."""
     merged = merge_pods(plain, program.pod)
     _refuse_changes(work, _step_parts(plain), _step_parts(merged))
     for each in (plain, merged):
-        annotations_of(each)[EXEMPTIONS_ANNOTATION] = exemptions_annotation(each, program.env)
+        annotations_of(each)[EXEMPTIONS_ANNOTATION] = exemptions_annotation(each, program)
     _refuse_changes(work, _recipe_parts(plain), _recipe_parts(merged))
     put_prepare_last(merged)
     list_secret_variables(merged)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 from linkwork.core.errors import Failure
 from linkwork.core.names import Key
@@ -49,16 +50,18 @@ class KubernetesRunner:
         self._jobs = JobWatch(self._api, listener)
 
     def start(self, run: Run, goal: Key | None) -> RunStatus | None:
-        job, body = job_of(run, self._template(run.definition), goal), run.definition.body
-        code = body.code if isinstance(body, Program) else None
-        if not code:
-            return self._create(job)
-        with self._code_maps.provided(code):
+        job, order = job_of(run, self._template(run.definition), goal)
+        body = run.definition.body
+        carried = [each for each in (isinstance(body, Program) and body.code, order) if each]
+        with ExitStack() as stack:
+            for each in carried:
+                stack.enter_context(self._code_maps.provided(each))
             if status := self._create(job):
                 try:
-                    self._code_maps.add_owner(code, status)
+                    for each in carried:
+                        self._code_maps.add_owner(each, status)
                 except Failure:
-                    self.discard(status)  # its pod might wait for the code for ever
+                    self.discard(status)  # its pod might wait for a ConfigMap for ever
                     raise
         return status
 

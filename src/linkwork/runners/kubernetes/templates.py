@@ -14,9 +14,9 @@ from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.annotations import check_spelling
 from linkwork.runners.kubernetes.component import ANNOTATION_OF, PREPARE, PUBLISH
 from linkwork.runners.kubernetes.inject import BadField, annotations_of, container_of
-from linkwork.runners.kubernetes.recipes import recipe_parts_of
+from linkwork.runners.kubernetes.recipes import RecipeParts, recipe_parts_of
 from linkwork.runners.kubernetes.yaml_stream import value_at
-from linkwork.step.wiring import read_wiring
+from linkwork.step.wiring import is_about_wiring, read_wiring
 
 TEMPLATE_SELECTOR = "linkwork/template=true"
 
@@ -60,26 +60,38 @@ def _parse(job_template: Resource) -> Definition:
     except BadField as error:
         raise BadConfig(f"{error.field}: {error.cause}", error.remedy) from None
     annotations = annotations_of(pod_template)
-    with Reader({name: annotations.get(key, "") for name, key in ANNOTATION_OF.items()}) as read:
+    settings = container_of(pod_template, PREPARE).get("env") or ()
+    is_rendered = any(each["name"] == "LW_SCRATCH_DIR" for each in settings)
+    if "linkwork/rerun" in annotations:
+        raise BadConfig(
+            "linkwork/rerun, which is gone: every template now reruns when it changes.",
+            "Render its file again." if is_rendered else "Remove that annotation.",
+        )
+    environ = {name: annotations.get(key, "") for name, key in ANNOTATION_OF.items()}
+    environ |= {
+        each["name"]: each["value"]
+        for each in settings
+        if is_about_wiring(each["name"]) and each.get("value")
+    }
+    with Reader(environ) as read:
         work = read.required("LW_WORK_NAME", parse_work)
         version = read.required("LW_WORK_VERSION", parse_version)
         wiring = read_wiring(read)
-    settings = container_of(pod_template, PREPARE).get("env") or ()
-    is_rendered = any(each["name"] == "LW_SCRATCH_DIR" for each in settings)
     hides_index = is_rendered and annotations.get("linkwork/hides-index") == "true"
     wiring = replace(wiring, hides_index=hides_index)
-    recipe = _recipe(pod_template, version, wiring)
-    return Definition(work, version, wiring, recipe, job_template, is_rendered)
+    recipe = _recipe(recipe_parts_of(pod_template), version, wiring)
+    former = _recipe(recipe_parts_of(pod_template, with_secrets=True), version, wiring)
+    return Definition(
+        work,
+        version,
+        wiring,
+        recipe,
+        job_template,
+        is_rendered,
+        former_recipe=None if former == recipe else former,
+    )
 
 
-def _recipe(pod_template: Resource, version: str, wiring: Wiring) -> Recipe | None:
-    rerun = annotations_of(pod_template).get("linkwork/rerun", "").strip()
-    if not rerun:
-        return None
-    if rerun != "changes":
-        raise BadConfig(
-            f"linkwork/rerun: {quoted(rerun)}.", 'Set it to "changes", or leave it out.'
-        )
-    parts = recipe_parts_of(pod_template)
+def _recipe(parts: RecipeParts, version: str, wiring: Wiring) -> Recipe:
     parts = replace(parts, env={**parts.env, **wiring.env})
     return recipe_of(**vars(parts), version=version, wiring=wiring)

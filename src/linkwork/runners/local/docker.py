@@ -3,16 +3,13 @@
 import math
 import os
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from linkwork.artifacts.untrusted import read_small
-from linkwork.core.errors import BadConfig
-from linkwork.core.log import logger
-from linkwork.core.text import printable, quoted
 from linkwork.model.definition import Program
 from linkwork.pipeline.script import script_in
 from linkwork.runners.kubernetes.recipes import TMPDIR
@@ -20,28 +17,6 @@ from linkwork.runners.kubernetes.render import runs_as_root
 from linkwork.step.directories import write_whole
 
 _AWAITING = ("/bin/sh", "/lw/control/leftovers.sh")
-
-
-def fetch_images(images: Iterable[str]) -> None:
-    _docker("Docker does not answer", "version", cure="Start it, or leave out --docker.")
-    for image in sorted(set(images)):
-        try:
-            _docker("", "image", "inspect", "--", image, cure="")
-        except BadConfig:
-            logger().info(f"pulling the image {quoted(image)}")
-            problem = f"the image {quoted(image)} cannot be pulled"
-            _docker(problem, "pull", "--", image, cure="Check its name, and `docker login`.")
-
-
-def _docker(problem: str, *arguments: str, cure: str) -> None:
-    try:
-        done = subprocess.run(["docker", *arguments], capture_output=True, errors="replace")
-    except FileNotFoundError:
-        raise BadConfig(
-            "there is no `docker` on PATH.", "Install it, or leave out --docker."
-        ) from None
-    if done.returncode:
-        raise BadConfig(f"{problem}: {printable(done.stderr.strip().rstrip('.'))}.", cure)
 
 
 def docker_command(

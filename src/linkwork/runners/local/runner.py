@@ -19,7 +19,7 @@ from linkwork.core.text import quoted
 from linkwork.model.attempt import Shard
 from linkwork.model.definition import Definition, Program
 from linkwork.pipeline.runner import Event, Run, RunStatus
-from linkwork.runners.local.docker import fetch_images
+from linkwork.runners.images.engine import fetch_images
 from linkwork.runners.local.machine import Machine
 from linkwork.runners.local.pool import Assignment, Pool, clear_up_after_killed_workers
 from linkwork.runners.local.task import News, Report, Task, WorkerSettings

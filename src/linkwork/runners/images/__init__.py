@@ -1,0 +1,1 @@
+"""Finds out which image a name stands for at present."""

@@ -1,0 +1,59 @@
+"""What a scheduler tells the pods of a Job, as one value: LW_STEP.
+
+The value is compressed JSON in base64 or, if that is too long for a variable, a file's path.
+"""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import zstandard
+
+from linkwork.model.attempt import RunTag, StepSettings
+from linkwork.model.wiring import Dependency, Gather, Matrix, Wiring
+
+
+@dataclass(frozen=True)
+class Order:
+    step: StepSettings  # but for the shard
+    shards: int | None = None
+    # The shard of each of the Job's indexes, if it has pods for only some of the shards.
+    indexes: Sequence[int] | None = None
+
+    def packed(self) -> bytes:
+        text = json.dumps(asdict(self), ensure_ascii=False, separators=(",", ":"))
+        return zstandard.compress(text.encode(errors="surrogatepass"))
+
+
+def order_setting(packed: bytes) -> str:
+    return base64.b64encode(packed).decode()
+
+
+def parse_order(text: str) -> Order:
+    try:
+        packed = Path(text).read_bytes() if text.startswith("/") else base64.b64decode(text)
+        fields = json.loads(zstandard.decompress(packed).decode(errors="surrogatepass"))
+        step = fields["step"]
+        step |= {"wiring": _wiring(step["wiring"]), "run": RunTag(**step["run"])}
+        return Order(**fields | {"step": StepSettings(**step)})
+    except (OSError, LookupError, TypeError, ValueError, zstandard.ZstdError):
+        raise ValueError(
+            "is set only by an `lw submit` or `lw serve` of the same release as this pod's Linkwork"
+        ) from None
+
+
+def _wiring(fields: dict[str, Any]) -> Wiring:
+    matrix = fields["matrix"]
+    parts: dict[str, Any] = {
+        "dependencies": tuple(Dependency(**_with_tuples(each)) for each in fields["dependencies"]),
+        "gathers": tuple(Gather(**_with_tuples(each)) for each in fields["gathers"]),
+        "matrix": matrix and Matrix(tuple((name, tuple(each)) for name, each in matrix["axes"])),
+    }
+    return Wiring(**_with_tuples(fields) | parts)
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
