@@ -22,6 +22,12 @@ def plan(stores, *arguments):
     return {line.split()[0]: line.rpartition(": ")[2] for line in lines}
 
 
+def as_format_1(document):
+    """Then a template accepts a result that has no recipe."""
+    for record in document["works"].values():
+        record["format"] = 1
+
+
 def test_submit_runs_only_what_is_needed(cluster, stores):
     target = "a/b: $(LW_S3_SECRET_KEY) `id`"
     stores.put(target, "texts", TEXTS)
@@ -42,7 +48,7 @@ def test_submit_runs_only_what_is_needed(cluster, stores):
     stores.lw("submit", "words", target, "--force").ok()
     assert not {stores.record(f"words-{index}", target)["attempt"] for index in (0, 1)} & {*before}
     assert cluster.works_run(target).count("words") == 3
-    assert plan(stores, "summary", target) == {"summary": "words was replaced"}
+    assert plan(stores, "summary", target) == {}  # words came out the same
 
 
 def test_submit_plans_around_a_removed_intermediate_and_a_new_version(stores):
@@ -52,6 +58,8 @@ def test_submit_plans_around_a_removed_intermediate_and_a_new_version(stores):
     for work in ("words", "longest"):
         stores.run(work, LW_DEPENDS="texts", **run).ok()
     stores.run("summary", LW_DEPENDS="heading\nwords\nlongest", **run).ok()
+    assert plan(stores, "heading", "planned") == {"heading": "it was not made from this definition"}
+    stores.edit(as_format_1, "planned")
 
     for work in ("words", "longest"):
         stores.lw("rm", "planned", work, "--yes").ok()
