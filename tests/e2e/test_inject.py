@@ -67,7 +67,7 @@ def test_a_quota_on_cpu_limits(stores, space, file, submit):
 
 def test_a_template_with_another_container_and_a_user_as_openshift_assigns(stores, space):
     def submit(script):
-        step = template("w", script, main={"name": "aligner"}, rerun="changes")
+        step = template("w", script, main={"name": "aligner"})
         pod_of(step)["securityContext"] |= {"runAsUser": 1000680000, "fsGroup": 1000680000}
         inject_and_apply(stores, space, step, LW_ASSIGNED_USER="true")
         return stores.lw("submit", "w", "assigned", "-n", space.namespace)

@@ -199,7 +199,7 @@ def job_for(project, **more):
     project.write({"w": {"run": "true", "image": "registry.invalid/w"} | more})
     made = load_file(project.directory / "linkwork.yaml").definitions["w"]
     run = Run("t", made, [], None, goal_hash="hash")
-    job = job_of(run, template_of(made, "linkwork", code_map=None), ("t", "w"))
+    job, _ = job_of(run, template_of(made, "linkwork", code_map=None), ("t", "w"))
     job["metadata"]["uid"] = "uid"
     return job
 
