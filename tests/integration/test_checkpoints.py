@@ -110,6 +110,8 @@ def test_only_the_same_step_on_the_same_inputs_resumes(embedded):
         assert resumed(embedded, **same | other) == []
     assert resumed(embedded, **same) == ["n:1"]
     embedded.run("a").ok()
+    assert resumed(embedded, **same) == ["n:1"]
+    embedded.run("a", """echo '{"n": 2}' > ../metadata.json""").ok()
     assert resumed(embedded, **same) == []
 
     embedded.edit(

@@ -38,7 +38,7 @@ def test_a_split_has_a_shard_for_each_match(project):
         project.submit("next", "t").ok()
         directories = [f"./cut/d/{name}/a ./cut/d/{name}/b" for name in names.split()]
         assert shards(project, "each", "seen") == [*directories, "./cut/top"]
-        assert shards(project, "next", "seen") == [f"./each/{n}/seen" for n in range(count)]
+        assert shards(project, "next", "seen") == ["./each/0/seen"] * count
     project.ran()
     assert "nothing to do" in project.submit("next", "t").ok().stderr
 

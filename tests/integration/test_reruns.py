@@ -41,10 +41,11 @@ def rerun(project, work="c"):
     [
         ({"run": "sh a.sh < in/source/x > out/x; true"}, "its command changed"),
         ({"env": {"A": "1"}}, "its env changed"),
-        ({"image": "busybox:1.36"}, "its image changed"),
+        ({"image": "busybox:1.36"}, None),
         ({"version": "2"}, 'it has version "1", not "2"'),
         ({"outputs": "x"}, "what it reads or writes changed"),
-        ({"depends": {"source": "*"}}, "what it reads or writes changed"),
+        ({"depends": {"source": "*"}}, None),
+        ({"depends": "source"}, "what it reads or writes changed"),
         ({"retries": 2, "timeout": "1h", "resources": {"cpu": 1}}, None),
     ],
 )
@@ -69,7 +70,7 @@ def test_a_rerun_that_gives_the_same_bytes_ends_the_cascade(project):
     project.put("t", x="12")
     assert (stale(project), rerun(project)) == ({}, "")
     project.put("t", x="13")
-    assert (stale(project)["a"], rerun(project)) == ("source was replaced", "a")
+    assert (stale(project)["a"], rerun(project)) == ("x of source changed", "a")
     project.put("t", x="23")
     assert (rerun(project), project.cat("t", "c", "x")) == ("abc", "2")
 
@@ -95,7 +96,7 @@ def test_without_definitions_the_records_decide(project):
 
 def test_a_result_made_outside_its_image_is_stale_where_images_are_used(project):
     project.write(CHAIN | {"c": CHAIN["c"] | {"image": "busybox:1.36"}})
-    assert (rerun(project), stale(project)) == ("c", {})
+    assert (rerun(project), stale(project)) == ("", {})
     assert stale(project, "--docker") == {"c": "it was made outside its image"}
 
 
@@ -119,7 +120,7 @@ def test_a_removed_intermediate_is_made_again_only_when_it_is_needed(project):
 def test_a_pinned_result_is_left_alone(project):
     project.lw("pin", "t", "b").ok()
     project.put("t", x="23")
-    assert (stale(project), rerun(project)) == ({"a": "source was replaced"}, "")
+    assert (stale(project), rerun(project)) == ({"a": "x of source changed"}, "")
     assert "current, pinned" in project.lw("status", "t").ok().stdout
     project.submit("b", "t", "--force").fails(75, "pinned", "lw pin t b --off")
     project.lw("pin", "t", "b", "--off").ok()

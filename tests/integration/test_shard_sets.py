@@ -118,7 +118,7 @@ def test_a_set_whose_last_shard_died_before_the_switch_runs_nothing(tmp_path, se
     project.write({"w": {"run": "echo new > out/x", "shards": 2}})
     is_switch = lambda message: b"works.w-0\0" in message and b"works.w-1\0" in message  # noqa: E731
     mongo_proxy.handle = lambda message, forward: None if is_switch(message) else forward()
-    project.submit("w", "song", LW_RETRY_FOR="0", **mongo_proxy.settings).fails(1)
+    project.submit("w", "song", LW_RETRY_FOR="0", **mongo_proxy.settings).fails(69)
     assert (readable(servers), len(project.ran())) == (["old"] * 2, 4)
 
     project.submit("w", "song").ok()

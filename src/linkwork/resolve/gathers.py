@@ -167,14 +167,15 @@ def _members(gathered: Gathered, reader: str, ledger: Ledger) -> Iterator[Work]:
 
 
 def _lines_of(work: Work) -> Iterator[str]:
+    """With sorted keys, since no digest covers their order."""
     for result in work.results:
         line = {
             "target": result.target,
             "shard": result.shard.index if result.shard else None,
-            "matrix": result.matrix,
-            "metadata": plain(result.metadata),
+            "matrix": dict(sorted(result.matrix.items())),
+            "metadata": json.loads(json.dumps(plain(result.metadata), sort_keys=True)),
         }
-        yield json.dumps(line, ensure_ascii=False, sort_keys=True) + "\n"
+        yield json.dumps(line, ensure_ascii=False) + "\n"
 
 
 def _slim(result: Result) -> Result:
