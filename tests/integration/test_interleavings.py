@@ -25,7 +25,7 @@ from linkwork.step.publish import commit
 from tests.support.lockstep import Actor, Network
 from tests.support.sites import LocalSite
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 FATES = st.sampled_from(["lands", "lands", "lands", "reply lost", "lands late"])
 PICKS = st.integers(0, 11)
