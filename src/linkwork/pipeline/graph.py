@@ -105,8 +105,15 @@ class Pipeline:
         return [self.definitions[name] for name in order if name in self.definitions]
 
     def goal_hash(self, work: str) -> str:
-        """The same for two pipelines that agree on what the work's result should be."""
-        return short_hash({d.work: (d.version, d.recipe) for d in self.needed_for(work)})
+        """The same for two pipelines that agree on what the work's result should be.
+
+        An image's identity is left out, since each service learns of a new one in its own time.
+        """
+        recipes = {
+            each.work: (each.version, {**(each.recipe or {}), "image_id": None})
+            for each in self.needed_for(work)
+        }
+        return short_hash(recipes)
 
     def _check_versions(self, definition: Definition) -> None:
         for needed in definition.wiring.dependencies:
