@@ -13,6 +13,7 @@ import linkwork
 from linkwork.model.attempt import RunTag
 from linkwork.pipeline.file import load_pipeline
 from linkwork.pipeline.runner import Run
+from linkwork.runners.images.lookup import ImageLookup
 from linkwork.runners.kubernetes.jobs import job_of
 from linkwork.runners.kubernetes.render import template_of
 from linkwork.step.order import parse_order
@@ -174,6 +175,31 @@ def test_a_template_reruns_for_its_command_and_its_configmap(embedded, templates
     templates.may_get_config_maps = False
     embedded.lw("submit", "w", "t").fails(78, "ConfigMap", "k8s/role")
     assert "ConfigMaps were not checked" in verdicts(embedded, "t", "-n", "default")["w"]
+
+
+def test_no_job_starts_with_a_configmap_that_has_changed_since_the_plan(embedded, templates):
+    def edit_after_the_plan(request):
+        if "/jobs" in request.path:
+            templates.config_maps["site"]["data"]["mode"] = "slow"
+        return serve(request)
+
+    templates.templates = injected(embedded, template("w", main={"env": [MODE]}))
+    serve, templates.handle = templates.handle, edit_after_the_plan
+    embedded.lw("submit", "w", "t").fails(69, "ConfigMap", "has just changed")
+    assert templates.ran() == []
+
+
+def test_a_service_keeps_an_image_for_its_time_and_while_the_registry_is_away(registry):
+    def found(seconds_kept):
+        lookup = ImageLookup("registry", for_pods=True, seconds_kept=seconds_kept)
+        return lookup.images([registry.name]).get(registry.name)
+
+    old = found(60)
+    registry.build("new")
+    assert found(60) == old
+    assert (new := found(1e-9)).identity != old.identity
+    registry.handle = lambda _: None
+    assert (found(1e-9), found(0)) == (new, None)
 
 
 @pytest.mark.slow

@@ -3,16 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import cache
 
-from linkwork.core.errors import Failure
+from linkwork.core.errors import Failure, Unavailable
 from linkwork.core.names import Key
 from linkwork.core.settings.namespace import NO_RULES, NamespaceRules
+from linkwork.core.text import quoted
 from linkwork.model.definition import Definition, Program, Resource
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.runner import Event, NoCapacity, Run, RunStatus
 from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.code_maps import CodeMaps, code_map_name
 from linkwork.runners.kubernetes.jobs import SELECTOR, job_of, status_of
+from linkwork.runners.kubernetes.pod_parts import config_maps_part, given_by_pod
 from linkwork.runners.kubernetes.pods import JOB_UID, explanation
 from linkwork.runners.kubernetes.render import template_of
 from linkwork.runners.kubernetes.templates import TEMPLATE_SELECTOR, pipeline_of
@@ -50,6 +53,7 @@ class KubernetesRunner:
         self._jobs = JobWatch(self._api, listener)
 
     def start(self, run: Run, goal: Key | None) -> RunStatus | None:
+        self._check_config_maps(run.definition)
         job, order = job_of(run, self._template(run.definition), goal)
         body = run.definition.body
         carried = [each for each in (isinstance(body, Program) and body.code, order) if each]
@@ -77,6 +81,16 @@ class KubernetesRunner:
 
     def close(self, *, at_once: bool) -> None:
         self._jobs.close()
+
+    def _check_config_maps(self, definition: Definition) -> None:
+        """A pod gets them as they are now, but its record would say what the recipe does."""
+        if planned := (definition.recipe or {}).get("config_maps"):
+            _, uses = given_by_pod(definition)
+            if config_maps_part(uses, cache(self._api.config_map)) != planned:
+                raise Unavailable(
+                    f"a ConfigMap that work {quoted(definition.work)} is given has just changed.",
+                    "Submit it again.",
+                )
 
     def _template(self, definition: Definition) -> Resource:
         if not isinstance(body := definition.body, Program):
