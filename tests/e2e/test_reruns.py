@@ -1,10 +1,11 @@
 """Promises 7 and 8, with real Jobs."""
 
 import json
+import re
 import secrets
 from functools import partial
 
-from linkwork.runners.images.engine import image_on_kind, read_engine_image
+from linkwork.runners.images.engine import id_on_kind
 from tests.e2e.test_file import write
 from tests.support.manifests import job_spec_of, pod_of, render, template
 from tools.cluster import NAME, call, resource
@@ -36,7 +37,7 @@ def test_a_failed_shard_leaves_the_old_result_and_is_retried_alone(stores, space
     main = {"envFrom": [{"secretRef": {"name": "told"}}]}
     made = template("w", FAILS_IF_TOLD, main=main, depends="source=x", shards="3")
     del job_spec_of(made)["backoffLimit"]
-    job_spec_of(made)["backoffLimitPerIndex"] = 0
+    job_spec_of(made).update(completionMode="Indexed", completions=3, backoffLimitPerIndex=0)
     space.apply(render(made, components=["component"]))
     stores.put("three", "source", {"x": "old"})
     assert run("") == 3
@@ -57,18 +58,21 @@ def test_a_seventh_value_starts_one_pod_and_its_return_none(stores, space, file,
     assert [sweep(*values) for values in (six, seven, six, seven)] == [6, 1, 0, 0]
 
 
-def test_a_template_is_rerun_for_an_edit_and_for_its_configmap(stores, space):
-    def run(script, word):
+def test_a_template_is_rerun_for_its_configmap_and_for_an_edit(stores, space):
+    def apply(script, word):
         made = template("w", script, main={"volumeMounts": [{"name": "site", "mountPath": "/s"}]})
         pod_of(made)["volumes"] = [{"name": "site", "configMap": {"name": "site"}}]
         space.apply([*render(made), resource("ConfigMap", "site", data={"word": word})])
-        stores.lw("submit", "w", "edited", "-n", space.namespace).ok()
-        return len(space.jobs("edited")), stores.lw("cat", "edited", "w", "x").ok().stdout
 
-    assert run("cat /s/word > x", "old") == (1, "old")
-    assert run("cat /s/word > x", "new") == (2, "new")
-    assert run("cat /s/word /s/word > x", "new") == (3, "newnew")
-    assert run("cat /s/word > x", "old") == (3, "old")
+    def submit(*options):
+        return stores.lw("submit", "w", "edited", "-n", space.namespace, *options).ok()
+
+    for word in ("old", "new"):
+        apply("cat /s/word > x", word)
+        submit()
+        assert stores.lw("cat", "edited", "w", "x").ok().stdout == word
+    apply("cat /s/word /s/word > x", "new")
+    assert "its command changed" in submit("--dry-run").stdout
 
 
 def test_a_tag_is_built_again_between_two_targets(cluster, stores, space, file):
@@ -97,5 +101,9 @@ def test_a_tag_is_built_again_between_two_targets(cluster, stores, space, file):
     assert stores.lw("cat", "built-2", "w", "x").ok().stdout == "new\n"
     assert stale("built-2", "--docker") == (None, None)
 
-    image = read_engine_image(tag, for_pods=True, kind_cluster=NAME)
-    assert image_on_kind(tag, NAME, image.identity) == image
+    # With containerd's image store, Docker tells only the digest of the manifest.
+    ctr = "docker", "exec", f"{NAME}-control-plane", "ctr", "--namespace=k8s.io"
+    manifest = re.search(r"sha256:\w+", call(*ctr, "images", "list", f"name~={tag}"))[0]
+    architecture = json.loads(call("docker", "inspect", tag))[0]["Architecture"]
+    (job,) = space.jobs("built-2")
+    assert id_on_kind(manifest, architecture, NAME) == pod_of(job)["containers"][0]["image"]

@@ -28,7 +28,7 @@ DOCKER = """\
 #!/bin/sh
 case $1 in
 image) cat "$(dirname "$0")/image.json" ;;
-exec) cat "$(dirname "$0")/node.json" ;;
+exec) echo '{"config": {"digest": "sha256:on-the-node"}}' ;;
 run) for word; do
     case $word in --volume=*) root=${word#*=} ;; sha256:*) image=$word ;; esac
   done
@@ -73,7 +73,6 @@ def build(project, word, **fields):
     config = {"Env": [f"BUILD={word}"], "Cmd": None, "User": ""}
     found = {"Id": f"sha256:{word}", "RootFS": {"Layers": [layer]}, "Config": config} | fields
     project.save("bin/image.json", json.dumps([found]))
-    return {"rootfs": {"diff_ids": [layer]}, "config": config}
 
 
 def verdicts(place, target, *options, **settings):
@@ -134,9 +133,7 @@ def test_an_unknown_image_equals_any_until_one_is_known(project, jobs, registry,
 @pytest.mark.parametrize(("fields", "pinned"), [({}, "old"), ({"Descriptor": {}}, "on-the-node")])
 def test_pods_on_kind_run_the_engines_image_by_its_id(project, jobs, registry, fields, pinned):
     project.settings["KUBECONFIG"].write_text(kubeconfig_for(jobs, "kind-mine"))
-    node = {"status": {"id": "sha256:on-the-node"}}
-    node["info"] = {"imageSpec": build(project, "old", **fields)}
-    project.save("bin/node.json", json.dumps(node))
+    build(project, "old", **fields)
     project.write({"w": {"run": "true", "image": registry.name}})
     project.lw("submit", "w", "t", LW_IMAGE_LOOKUP=None).ok()
     main = pod_of(*jobs.new_jobs())["containers"][0]

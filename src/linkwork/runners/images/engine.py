@@ -41,7 +41,8 @@ def read_engine_image(name: str, *, for_pods: bool, kind_cluster: str | None) ->
     if is_pulled and (digest := _digest_in_its_registry(name, found)):
         return Image(image.identity, f"{name.partition('@')[0]}@{digest}")
     if kind_cluster and _has_a_manifests_id(found):
-        return image_on_kind(name, kind_cluster, image.identity) or image
+        on_the_node = id_on_kind(found["Id"], found.get("Architecture"), kind_cluster)
+        return Image(image.identity, on_the_node or image.pinned)
     return image
 
 
@@ -58,14 +59,15 @@ def _has_a_manifests_id(found: dict[str, Any]) -> bool:
     return "Descriptor" in found or any(each.endswith(found["Id"]) for each in digests)
 
 
-def image_on_kind(name: str, cluster: str, identity: str) -> Image | None:
-    """The image under the id that the cluster's node has for it. None if that has another."""
-    ask = "exec", f"{cluster}-control-plane", "crictl", "inspecti", "--", name
+def id_on_kind(digest: str, architecture: str | None, cluster: str) -> str | None:
+    """The digest of the config below this manifest or index. None if it has not been loaded."""
+    ask = "exec", f"{cluster}-control-plane", "ctr", "--namespace=k8s.io", "content", "get", digest
     with suppress(Failure, LookupError, TypeError, ValueError):
         found = json.loads(_docker("", *ask, cure="", seconds=_SECONDS_FOR_AN_ANSWER))
-        spec = found["info"]["imageSpec"]
-        if identity_of(spec["rootfs"]["diff_ids"], spec.get("config")) == identity:
-            return Image(identity, found["status"]["id"])
+        for each in found.get("manifests", ()):
+            if each["platform"]["architecture"] == architecture:
+                return id_on_kind(each["digest"], architecture, cluster)
+        return str(found["config"]["digest"])
     return None
 
 
