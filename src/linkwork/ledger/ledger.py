@@ -244,9 +244,10 @@ class Ledger:
         if work is None or work.identity != note.result or len(work.results) != len(note.keys):
             return
         pairs = list(zip(work.results, note.keys, strict=True))
-        # The keys leave the image out, and the result may be another by now.
-        image = image_parts(note.recipe)
-        if all(r.key == key and image_parts(r.recipe) == image for r, key in pairs):
+        # The keys leave the image out, so a note may add to what a record says of it, but no more.
+        image, own = image_parts(note.recipe), image_parts(work.newest.recipe)
+        agrees = own == image or (not work.is_accepted and own.items() < image.items())
+        if agrees and all(result.key == key for result, key in pairs):
             self.update(note.target, _with_true_keys(document, work, note))
         elif (
             work.is_accepted

@@ -3,7 +3,7 @@
 These parts of a recipe are in no key, since a part that is not known equals any.
 """
 
-from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation
+from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation, image_parts
 from linkwork.model.document import Provenance
 from linkwork.model.wiring import Recipe
 
@@ -55,7 +55,7 @@ def what_was_not_checked(made: Provenance, expected: Expectation) -> str | None:
 def with_image_of(made: Provenance, expected: Expectation) -> Recipe:
     """The present recipe, but for the image and the pod, of which equal keys prove nothing."""
     ours = {n: v for n, v in (expected.recipe or {}).items() if n not in PARTS_OF_THE_IMAGE}
-    return ours | {n: v for n, v in (made.recipe or {}).items() if n in PARTS_OF_THE_IMAGE}
+    return {**ours, **image_parts(made.recipe)}
 
 
 def with_gaps_filled(made: Provenance, expected: Expectation) -> Recipe:
