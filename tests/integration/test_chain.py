@@ -62,7 +62,9 @@ def test_the_record_is_format_3(site):
                 "version": "1_b",
                 "status": "Succeeded",
                 "error": None,
-                **{name: record[name] for name in ("updated", "started", "attempt", "usage")},
+                **{
+                    name: record[name] for name in ("updated", "started", "attempt", "usage", "key")
+                },
                 "artifacts": ["a.txt"],
                 "metadata": {"n": 3},
                 "format": 3,

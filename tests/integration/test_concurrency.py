@@ -15,6 +15,7 @@ from tests.support.results import (
 from tests.support.storm import storm, write_at_once
 
 
+@pytest.mark.slow
 def test_32_first_writers_make_one_document(site):
     write_at_once(site, 32)
 
@@ -73,6 +74,7 @@ def test_publish_run_again_after_a_kill_commits(servers, s3_proxy):
 @pytest.mark.parametrize(
     ("grace", "kill_rate"), [("0", 0), ("30s", 0.6)], ids=["no-grace", "kills"]
 )
+@pytest.mark.slow
 def test_gc_beside_publishers_and_readers(servers, s3_proxy, mongo_proxy, grace, kill_rate):
     tally = storm(servers, s3_proxy, mongo_proxy, attempts=24, grace=grace, kill_rate=kill_rate)
     assert all(tally[what] for what in ("committed", "gc runs", "S3 faults", "MongoDB faults"))

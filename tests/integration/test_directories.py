@@ -46,6 +46,7 @@ def publish_tree(site, build, **settings):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_random_tree_comes_back(site, seed):
     def build(tree):
         randomness = random.Random(seed)

@@ -55,27 +55,32 @@ def test_every_block_of_commands_is_run_by_a_test():
     assert left == [], "Give each of these blocks a test with @follows."
 
 
+@pytest.mark.slow
 @follows("docs/tutorial.md")
 def test_the_tutorial(reader):
     reader.run_all()
     assert (reader.directory / "results/total").read_text() == "3\n"
 
 
+@pytest.mark.slow
 @follows("docs/reruns.md")
 def test_what_reruns(reader):
     assert "nothing to do" in reader.run_all().splitlines()[-1]
 
 
+@pytest.mark.slow
 @follows("docs/concepts.md")
 def test_the_example_of_the_concepts(reader):
     assert reader.run_all().endswith("\n7\n")
 
 
+@pytest.mark.slow
 @follows("docs/contract.md")
 def test_two_steps_by_themselves(reader):
     assert reader.run_all().endswith("\nhello\n")
 
 
+@pytest.mark.slow
 @follows("README.md#A pipeline", "docs/service.md")
 def test_the_pipeline_in_the_readme_from_the_shell_python_and_the_service(reader):
     assert reader.run().stdout == "6\n"
@@ -84,11 +89,13 @@ def test_the_pipeline_in_the_readme_from_the_shell_python_and_the_service(reader
     assert reader.run().stdout.endswith("}6\n")
 
 
+@pytest.mark.slow
 @follows("docs/pipelines.md#lw submit")
 def test_three_ways_to_name_targets(reader):
     assert reader.run().stderr.count('work "report" is current on 1 target') == 3
 
 
+@pytest.mark.slow
 @follows("docs/samples.md")
 def test_from_a_sheet_to_a_report_and_a_link(reader, servers):
     reader.run()
@@ -100,11 +107,13 @@ def test_from_a_sheet_to_a_report_and_a_link(reader, servers):
     assert reader.run().stdout == "linked\n"
 
 
+@pytest.mark.slow
 @follows("docs/attempts.md#Logs", "docs/attempts.md#lw debug")
 def test_looking_into_a_failure(reader):
     assert reader.run_all().endswith("\nreads.txt\n")
 
 
+@pytest.mark.slow
 @follows("docs/attempts.md#In Python")
 def test_the_python_program_resumes_after_ctrl_c(reader):
     again = reader.ahead[-1]
@@ -121,6 +130,7 @@ def test_the_python_program_resumes_after_ctrl_c(reader):
     assert resumed.signal(signal.SIGINT).wait() > 0
 
 
+@pytest.mark.slow
 @follows("docs/operations.md")
 def test_checking_collecting_and_verifying(reader, servers):
     servers.run("w", "echo kept > x").ok()
@@ -139,6 +149,7 @@ def test_the_demo_hears_the_notes_that_it_wrote(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 @follows("README.md#Install, run and test", "docs/quicklook.md")
 def test_a_fresh_clone_installs_and_runs_the_demo_and_quicklook(reader):
     reader.clone()

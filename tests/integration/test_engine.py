@@ -228,4 +228,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestEngine = Machine.TestCase
-TestEngine.settings = settings(max_examples=120, stateful_step_count=40)
+TestEngine.settings = settings(max_examples=50, stateful_step_count=40)

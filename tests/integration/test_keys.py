@@ -90,7 +90,7 @@ def test_a_new_lane_runs_that_lane_in_each_step(project):
     project.submit("merge", "t").ok()
     project.ran()
     project.put("t", **{"1.fq": "1", "2.fq": "2", "3.fq": "3"})
-    assert why(project, "align") == "1.fq of source changed"
+    assert why(project, "align") == "1.fq of source appeared"
     project.submit("merge", "t").ok()
     assert (project.ran(), project.cat("t", "merge", "x")) == (
         ["align@t", "merge@t", "sort@t"],
@@ -288,3 +288,19 @@ def test_the_bytes_of_a_plain_record_count(project, site):
         site.add_plain_record("a", {"x": content}, "t", updated=datetime(year, 1, 1, tzinfo=UTC))
         project.submit("w", "t").ok()
         assert project.cat("t", "w", "x") == content.decode()
+
+
+def test_a_removed_result_is_judged_by_its_keys_too(local):
+    split = {"depends": {"source": "x"}, "split": "source", "run": "cp in/source/x out/"}
+    local.write({"a": split, "b": {"depends": {"a": "x"}, "run": "cp in/a/0/x out/"}})
+    local.put("t", x="1")
+    local.submit("b", "t").ok()
+    local.lw("rm", "t", "a", "--yes").ok()
+    local.ran()
+    local.put("t", x="1", notes="")
+    local.submit("b", "t").ok()
+    assert local.ran() == []
+    local.put("t", x="2")
+    assert why(local, "b") == "a is stale (removed, and x of source changed)"
+    local.submit("b", "t").ok()
+    assert (local.ran(), local.cat("t", "b", "x")) == (["a@t", "b@t"], "2")

@@ -224,7 +224,7 @@ class Machine(RuleBasedStateMachine):
         self.directory.cleanup()
 
 
-TestLedger = Machine.TestCase
+TestLedger = pytest.mark.slow(Machine.TestCase)
 TestLedger.settings = settings(max_examples=120, stateful_step_count=40)
 
 

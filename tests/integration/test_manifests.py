@@ -50,6 +50,7 @@ def step(request):
 
 
 @pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.slow
 def test_every_build_fits_the_kubernetes_schema_and_names_this_version(build):
     validate(built := kustomize(K8S / build))
     tags = re.findall(rf"image: (?:\S*/)?{OUR_IMAGE}(?::(\S+))?$", yaml.safe_dump(built), re.M)
@@ -125,6 +126,7 @@ def test_a_job_without_the_label_is_left_alone(step):
         (lambda step: step.update(apiVersion="apps/v1", kind="Deployment"), "wraps-only-Jobs"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_be_wrapped_fails_the_build(step, spoil, hint):
     spoil(step)
     with pytest.raises(ValueError, match=hint):

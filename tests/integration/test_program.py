@@ -191,6 +191,7 @@ def test_a_missing_tmpdir_is_named(project, embedded):
         ("4k", {"run": "true", "code": "large"}, "is full"),
     ],
 )
+@pytest.mark.slow
 def test_a_full_tmpdir_is_named(project, size, work, phrase):
     project.save("large", "x" * 2**16).write({"w": work}).put("t", x="x" * 2**24)
     (small := project.here / "small").mkdir()

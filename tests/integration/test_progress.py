@@ -30,6 +30,7 @@ def release(s3_proxy):
     event.set()
 
 
+@pytest.mark.slow
 def test_a_line_with_bytes_rate_and_time_left(servers, s3_proxy, release):
     run = servers.run("w", TWO_FILES, **s3_proxy.settings).await_log("uploading: ")
     release.set()

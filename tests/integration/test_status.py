@@ -125,6 +125,7 @@ def test_targets_are_listed_in_pages(site):
     }
 
 
+@pytest.mark.slow
 def test_a_lineage_of_2000_nights(servers):
     servers.run("total", LW_TARGET_ID="n0").ok()
     servers.run("total", LW_TARGET_ID="n1", LW_DEPENDS="total@n0").ok()

@@ -118,5 +118,6 @@ def _tell_of(tally: Tally, work: str, pruned: Collection[str]) -> None:
     if pruned:
         log.info(
             f"removed {quoted(work)} from {listing(pruned)}. Until gc, `lw history` has it. What "
-            "was made from it is in no gather, and stays until `lw rm TARGET`."
+            "was made from it stays, and so do other sources, which fail a gather that needs both. "
+            "`lw rm TARGET` removes all of that."
         )

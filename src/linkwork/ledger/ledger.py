@@ -6,7 +6,7 @@ or a lost reply it starts again from the read, which shows whether the update la
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from itertools import chain, islice
@@ -24,7 +24,7 @@ from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, not_s
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.attempt import Attempt, RunTag, Shard
 from linkwork.model.definition import image_parts
-from linkwork.model.document import ALL_WORKS, Document, Provenance, lenient_document
+from linkwork.model.document import ALL_WORKS, Document, Provenance, joint_key, lenient_document
 from linkwork.model.draft import CurrentByKeys, Draft, Place
 from linkwork.model.record import Fields, Input, Record, Result, refuse_newer_format
 from linkwork.model.work import Work
@@ -385,10 +385,13 @@ def _check_addressable(names: Sequence[str]) -> None:
 
 def _tombstone(document: Document, name: str, work: Work | None) -> Fields:
     """What `lw rm` notes of a work. Nothing has read an incomplete one, so an older note stays."""
-    made = (
-        Provenance.of(work) if work and not work.incomplete_reason else document.tombstone_of(name)
-    )
-    return made.fields if made else {}
+    if work is None or work.incomplete_reason:
+        older = document.tombstone_of(name)
+        return older.fields if older else {}
+    keys = [each.keys[-1] if work.is_accepted else each.key for each in work.results if each.keys]
+    known = [key for key in keys if key]
+    key = joint_key(known) if len(known) == len(work.results) else None
+    return replace(Provenance.of(work), key=key).fields
 
 
 def _overtaken(work: str, verb: str) -> Unavailable:

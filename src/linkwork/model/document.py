@@ -1,6 +1,6 @@
 """Reads a target's document: its works, and what `lw rm` left of others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from linkwork.core.errors import BadData, NotFound, NotReady
-from linkwork.core.names import whole_work
+from linkwork.core.names import short_hash, whole_work
 from linkwork.core.text import listing, quoted
 from linkwork.model.record import (
     Input,
@@ -39,6 +39,7 @@ class Provenance:
     recipe: Recipe | None
     is_outside_image: bool
     inputs: tuple[Input, ...]
+    key: str | None = None  # of a tombstone: one for all the keys of its shards
 
     @classmethod
     def of(cls, work: Work) -> "Provenance":
@@ -63,6 +64,7 @@ class Provenance:
             optional(fields, "recipe", dict),
             fields.get("in_image") is False,
             parse_inputs(fields),
+            optional(fields, "key", str),
         )
 
     @property
@@ -72,7 +74,12 @@ class Provenance:
         fields |= {"version": self.version, **inputs_as_fields(self.inputs)}
         if self.recipe:
             fields |= {"recipe": self.recipe, "in_image": not self.is_outside_image}
-        return fields
+        return fields | ({"key": self.key} if self.key else {})
+
+
+def joint_key(keys: Sequence[str]) -> str:
+    """One key for all the shards of a work. It starts as theirs do."""
+    return f"{keys[0].partition('-')[0]}-{short_hash(keys)}"
 
 
 class Document:

@@ -33,7 +33,10 @@ def what_changed(
     items = tuple(re.sub(r"\$\{\w+\}", "*", item) for item in needed.items)  # of any matrix value
     old, new = (_files_in(results, items, stores) for results in sides)
     if changed := {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}:
-        return f"{listing(changed)} of {label} changed"
+        fate = "changed"
+        if changed.isdisjoint(old) or changed.isdisjoint(new):
+            fate = "appeared" if changed.isdisjoint(old) else "disappeared"
+        return f"{listing(changed)} of {label} {fate}"
     old_metadata, new_metadata = ([_metadata_of(r, stores) for r in results] for results in sides)
     return f"the metadata of {label} changed" if old_metadata != new_metadata else None
 

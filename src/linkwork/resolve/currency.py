@@ -16,7 +16,7 @@ from linkwork.core.text import counted, printable
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
-from linkwork.model.document import Document, Provenance
+from linkwork.model.document import Document, Provenance, joint_key
 from linkwork.model.draft import CurrentByKeys
 from linkwork.model.record import Input, Result, may_be_source
 from linkwork.model.wiring import Dependency
@@ -160,16 +160,18 @@ class Currency:
             self._worked_out.linked[target, name] = slim
         inputs: Sequence[Input] = made.inputs
         if verdict := self._by_records(made, work, target):
-            if not (expected and work and self._may_have_its_keys(work, made, expected)):
+            if not (expected and self._may_have_its_keys(work, made, expected)):
                 return verdict
             if (resolved := self.resolve(target, expected)) is None:
                 return verdict
-            if not _has_keys(work, resolved.keys):
+            if not (
+                _has_keys(work, resolved.keys) if work else made.key == joint_key(resolved.keys)
+            ):
                 return self._by_name(verdict, made, expected)
             inputs = resolved.inputs
-            recipe = with_image_of(made, expected)
-            note = CurrentByKeys(work.identity, recipe, *resolved)
-            self._worked_out.unwritten[target, name] = note
+            if work:
+                note = CurrentByKeys(work.identity, with_image_of(made, expected), *resolved)
+                self._worked_out.unwritten[target, name] = note
         elif expected and work and expected.needs_image:
             self._fill_gaps(work, made, expected)
         if expected and work and (reason := self._rerun_reason(work)):
@@ -230,16 +232,21 @@ class Currency:
                 return verdict
         return None
 
-    def _may_have_its_keys(self, work: Work, made: Provenance, expected: Expectation) -> bool:
+    def _may_have_its_keys(
+        self, work: Work | None, made: Provenance, expected: Expectation
+    ) -> bool:
         """False where that is plain without reading a manifest."""
-        if not (expected.recipe and made.recipe) or work.incomplete_reason:
-            return False
-        target, counted_shards = work.newest.target, expected.wiring.has_counted_shards
-        if not counted_shards and work.shard_count != expected.wiring.shards:
+        if not (expected.recipe and made.recipe):
             return False
         if image_difference(made.recipe, made.is_outside_image, expected):
             return False
-        start = program_key(self.step_of(target, expected))
+        start, wiring = program_key(self.step_of(made.identity.target, expected)), expected.wiring
+        if work is None:
+            return bool(made.key and made.key.startswith(start))
+        if work.incomplete_reason or not (
+            wiring.has_counted_shards or work.shard_count == wiring.shards
+        ):
+            return False
         return all(any(key.startswith(start) for key in result.keys) for result in work.results)
 
     def step_of(self, target: str, expected: Expectation) -> StepSettings:
