@@ -64,7 +64,7 @@ def test_the_rights(space, faults, tmp_path):
     token = space.kubectl("create", "token", "linkwork-submitter").strip()
     config["users"][0]["user"] = {"token": token}
     limited.write_text(yaml.safe_dump(config))
-    unread = dict.fromkeys(['Secret "linkwork"', "quotas"], "warning")
+    unread = dict.fromkeys(['Secret "linkwork"', "the steps' settings", "quotas"], "warning")
     space.wait(lambda: states() == unread, "the Role is all that the caller needs")
 
     space.kubectl("delete", "rolebinding", "linkwork-submitter")

@@ -77,7 +77,9 @@ def test_a_template_is_rerun_for_its_configmap_and_for_an_edit(stores, space):
 
 def test_a_tag_is_built_again_between_two_targets(cluster, stores, space, file):
     def build(word):
-        call("docker", "build", f"--tag={tag}", "-", stdin=f"FROM busybox:1.36\nENV BUILD={word}")
+        """With the tag in it, no earlier test can have loaded the same image."""
+        recipe = f"FROM busybox:1.36\nENV BUILD={word} TAG={tag}"
+        call("docker", "build", f"--tag={tag}", "-", stdin=recipe)
 
     def lw(*arguments):
         place = [] if "--docker" in arguments else ["-n", space.namespace]
