@@ -184,3 +184,15 @@ def find_file(work: Sequence[Contents], path: str) -> tuple[Contents, Entry]:
                 target = quoted(entry.link_target)
                 raise NotFound(f"{quoted(path)} is a link to {target}.", "Name the file itself.")
     raise Unmatched({path}, work, as_listed=True)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Entries to download, and where they go."""
+
+    contents: Contents
+    folder: str = ""  # below the destination; empty, or ending in a slash
+
+    @property
+    def base(self) -> str:
+        return self.folder + self.contents.mount

@@ -4,13 +4,12 @@ import os
 import stat
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 from linkwork.artifacts.cache import Cache
-from linkwork.artifacts.catalog import Contents
+from linkwork.artifacts.catalog import Contents, Delivery
 from linkwork.artifacts.fetch import Fetcher, Span
 from linkwork.artifacts.manifest import Entry, Frame
 from linkwork.artifacts.temporary import abandoned, held_directory, remove_tree
@@ -22,18 +21,6 @@ from linkwork.stores.connect import Stores
 
 _PARTIAL = ".lw-partial-"
 _ZEROS = bytes(4096)
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """Entries to download, and where they go."""
-
-    contents: Contents
-    folder: str = ""  # below the destination; empty, or ending in a slash
-
-    @property
-    def base(self) -> str:
-        return self.folder + self.contents.mount
 
 
 def download(

@@ -12,20 +12,21 @@ from structlog.typing import FilteringBoundLogger
 
 _standard = logging.getLogger("linkwork")
 _standard.addHandler(logging.NullHandler())
-_is_own_process = False
+_own: FilteringBoundLogger | None = None
 
 
-def log_through_structlog() -> None:
-    global _is_own_process
-    _is_own_process = True
+def log_through_structlog(**configuration: Any) -> None:
+    global _own
+    structlog.configure(**configuration)
+    _own = structlog.get_logger().bind()
 
 
 class _Logger:
     """Chooses for each line, since a command may take its logger before it has set up logging."""
 
     def __getattr__(self, method: str) -> Any:
-        if _is_own_process:
-            return getattr(structlog.get_logger(), method)
+        if _own is not None:
+            return getattr(_own, method)
         processors = [structlog.stdlib.render_to_log_kwargs]
         wrapped = structlog.wrap_logger(_standard, processors, structlog.stdlib.BoundLogger, dict)
         return getattr(wrapped, method)

@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 _QUANTITY = re.compile(
     r"\+?([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2}|[KMGTPE]i|[mkMGTPE]|)"
@@ -22,6 +23,7 @@ def parse_quantity(text: str) -> Decimal:
     return Decimal(number) * _FACTORS[suffix] if suffix in _FACTORS else Decimal(text)
 
 
+@lru_cache
 def amount_of(text: str) -> float:
     """Text that is no quantity gives NaN, which fails every comparison."""
     try:

@@ -80,6 +80,15 @@ class Pipeline:
 
         Fails unless the work has one, and they fit together.
         """
+        if work not in self._ways:
+            self._ways[work] = self._way_to(work)
+        return self._ways[work]
+
+    @cached_property
+    def _ways(self) -> dict[str, list[Definition]]:
+        return {}
+
+    def _way_to(self, work: str) -> list[Definition]:
         if work not in self.definitions and work not in self.problems:
             place = quoted(self.origin) if self.is_file else f"namespace {quoted(self.origin)}"
             raise NotFound(

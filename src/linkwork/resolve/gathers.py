@@ -8,8 +8,7 @@ from functools import cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from linkwork.artifacts.catalog import Unmatched, select
-from linkwork.artifacts.download import Delivery
+from linkwork.artifacts.catalog import Delivery, Unmatched, select
 from linkwork.artifacts.loading import load_results, with_what_exists
 from linkwork.core.errors import BadData, NotReady
 from linkwork.core.names import joint_hash, key_segment

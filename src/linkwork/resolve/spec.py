@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from linkwork.artifacts.catalog import Contents, Unmatched
-from linkwork.artifacts.download import Delivery
+from linkwork.artifacts.catalog import Contents, Delivery, Unmatched
 from linkwork.artifacts.loading import load_selected
 from linkwork.artifacts.outputs import digest_of
 from linkwork.core.names import key_segment, record_name, short_hash

@@ -12,7 +12,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from linkwork.artifacts.download import Delivery, download
+from linkwork.artifacts.catalog import Delivery
+from linkwork.artifacts.download import download
 from linkwork.artifacts.loading import load_result
 from linkwork.artifacts.local_file import LocalFile
 from linkwork.artifacts.outputs import Outputs

@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from linkwork.artifacts.download import Delivery, download
+from linkwork.artifacts.catalog import Delivery
+from linkwork.artifacts.download import download
 from linkwork.artifacts.loading import load_result
 from linkwork.core.errors import BadData, MissingObject, NotReady
 from linkwork.core.progress import Progress

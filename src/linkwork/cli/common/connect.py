@@ -20,9 +20,7 @@ from linkwork.operations.engine import (
     read_engine_settings,
     store_settings_here,
 )
-from linkwork.operations.get.files import explaining
 from linkwork.resolve.currency import Currency
-from linkwork.step.inputs import refuse_if_replaced
 from linkwork.stores.connect import Stores, connect
 
 
@@ -67,6 +65,9 @@ def open_result(
     target: str, name: str, attempt: str | None, choice: RunnerChoice | None
 ) -> Iterator[tuple[Stores, Work]]:
     """With a choice of definitions, it warns if the present result is stale."""
+    from linkwork.operations.get.files import explaining
+    from linkwork.step.inputs import refuse_if_replaced
+
     settings, stores = open_for_judging(choice) if choice else (None, open_stores())
     ledger = Ledger(stores)
     document = ledger.read_existing(target)

@@ -65,8 +65,7 @@ def configure(read: Reader) -> None:
     level = read.default("LW_LOG_LEVEL", _LEVELS, "info")
     # A failure is logged as an error, and no level hides it.
     level = {"warn": "warning", "critical": "error"}.get(level, level)
-    log_through_structlog()
-    structlog.configure(
+    log_through_structlog(
         processors=[structlog.processors.add_log_level, *renderers],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _STDERR)),
@@ -78,8 +77,7 @@ def configure(read: Reader) -> None:
 
 
 def silence() -> None:
-    log_through_structlog()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("critical"))
+    log_through_structlog(wrapper_class=structlog.make_filtering_bound_logger("critical"))
 
 
 def _as_text(_logger: object, level: str, event: EventDict) -> str:

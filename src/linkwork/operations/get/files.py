@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from linkwork.artifacts.catalog import Contents, Unmatched, find_file, select
-from linkwork.artifacts.download import Delivery, download
+from linkwork.artifacts.catalog import Contents, Delivery, Unmatched, find_file, select
+from linkwork.artifacts.download import download
 from linkwork.artifacts.loading import load_results, load_selected, with_what_exists
 from linkwork.artifacts.manifest import Entry
 from linkwork.core.errors import BadData, MissingObject, NotFound

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+if TYPE_CHECKING:  # it is slow to import, and only a directory of code needs it
+    from pathspec import GitIgnoreSpec
 
 WHY_HELD_BACK = (
     "What git ignores, what only its owner may read and what usually holds credentials goes only "
@@ -33,11 +34,13 @@ def is_never_code(name: str) -> bool:
 class IgnoreRules:
     """The patterns that git applies in one directory: each file of them, and where it applies."""
 
-    rules: tuple[tuple[Path, GitIgnoreSpec], ...]
+    rules: tuple[tuple[Path, "GitIgnoreSpec"], ...]
 
     @classmethod
     def of_named(cls, directory: Path) -> "IgnoreRules":
         """To name a directory overrides the patterns that ignore it as a whole."""
+        from pathspec import GitIgnoreSpec
+
         directory, rules = Path(os.path.abspath(directory)), []
         for base, file in _ignore_files_above(directory):
             own = f"{directory.relative_to(base)}/"
@@ -92,7 +95,10 @@ def _own_ignore_files(top: Path) -> Iterator[Path]:
             yield top / os.fsdecode(answer).rstrip("\n")
 
 
-def _read(file: Path) -> GitIgnoreSpec:
+def _read(file: Path) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
     patterns: list[GitIgnoreSpecPattern] = []
     with suppress(OSError):
         for line in file.read_text("utf-8-sig", "surrogateescape").splitlines():

@@ -11,7 +11,6 @@ from multiprocessing import Pipe
 from linkwork.artifacts.temporary import abandoned, remove_tree, temporary_root
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
-from linkwork.runners.local.docker import remove_container
 from linkwork.runners.local.machine import Grant, Machine
 from linkwork.runners.local.task import STEP_PREFIX, News, Report, Task, WorkerSettings
 from linkwork.step.supervision.guardian import Guardian
@@ -161,5 +160,7 @@ def clear_up_after_killed_workers() -> None:
     """Also after those of a runner that was killed with them."""
     for directory in abandoned(temporary_root(), STEP_PREFIX):
         if (directory / "lw/control").exists():  # only a container has one
+            from linkwork.runners.local.docker import remove_container
+
             remove_container(directory.name)
         remove_tree(directory)

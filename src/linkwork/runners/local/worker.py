@@ -129,8 +129,7 @@ def main() -> None:
 
     is_verbose = os.environ.get("LW_LOG_LEVEL", "").strip().lower() == "debug"
     level = structlog.make_filtering_bound_logger("debug" if is_verbose else "info")
-    log_through_structlog()
-    structlog.configure(processors=[pass_on], wrapper_class=level)
+    log_through_structlog(processors=[pass_on], wrapper_class=level)
     with suppress(EOFError, OSError, Signalled):
         signal.signal(signal.SIGTERM, _stop)
         worker = Worker(runner.recv(), send)
