@@ -18,6 +18,8 @@ class Service:
 
     def request(self, method, path, headers=None, **options):
         headers = {"Authorization": f"Bearer {self.token}"} if headers is None else headers
+        # Through a forwarded port, a client learns too late that an idle connection was closed.
+        headers = {**headers, "Connection": "close"}
         return self._http.request(method, self.url + path, headers=headers, **options)
 
     def get(self, path, **options):

@@ -1,11 +1,11 @@
 import json
-from datetime import UTC, datetime, timedelta
 
 from minio import MinioAdmin
 from minio.credentials import StaticProvider
 
 from tests.support.access import make_account
 from tests.support.manifests import K8S, job, job_spec_of, render
+from tests.support.results import age_replaced_results
 from tests.support.sites import ServerSite
 from tools.cluster import resource
 
@@ -17,8 +17,7 @@ def test_the_nightly_gc_with_the_least_access_leaves_a_replaced_source(cluster, 
     for text in ("first", "second"):
         site.put("kept", "source", {"x": text})
         site.run("made", f"echo {text} > x", LW_TARGET_ID="kept").ok()
-    long_ago = datetime.now(UTC) - timedelta(days=2)
-    site.edit(lambda d: [e.update(since=long_ago) for e in d["_lw"]["retired"].values()], "kept")
+    age_replaced_results(site, "kept", days=2)
 
     keys = StaticProvider(site.settings["LW_S3_ACCESS_KEY"], site.settings["LW_S3_SECRET_KEY"])
     address = site.settings["LW_S3_ENDPOINT"].removeprefix("http://")

@@ -3,12 +3,11 @@
 import json
 import re
 import shlex
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.projects import Project
-from tests.support.results import collect_all
+from tests.support.results import age_replaced_results, collect_all
 
 REPORT = {
     "count": {"depends": {"sample": "*?"}, "run": "echo $LW_TARGET_ID > out/x"},
@@ -53,8 +52,7 @@ def test_a_replaced_source_outlasts_gc(project, site):
 def test_removing_the_work_frees_its_sources_after_the_grace(here, embedded):
     for text in "ab":
         here.put("S1", x=text)
-    long_ago = datetime.now(UTC) - timedelta(days=9)
-    embedded.edit(lambda d: [e.update(since=long_ago) for e in d["_lw"]["retired"].values()], "S1")
+    age_replaced_results(embedded, "S1", days=9)
     here.lw("rm", "S1", "source", "--yes").ok()
     here.put("S1", x="c")
     here.lw("gc", "--delete").ok()

@@ -1,6 +1,7 @@
 """Results whose every part carries one label, so that a mix of two would show."""
 
 import json
+from datetime import timedelta
 
 from tests.support.sites import TARGET
 
@@ -39,3 +40,12 @@ def diagnosis(doctor):
     """The state and the text of each subject of `lw doctor`."""
     lines = doctor.stdout.splitlines()
     return {line[9:31].strip(): (line[:9].strip(), line[31:]) for line in lines}
+
+
+def age_replaced_results(site, target, days):
+    def age(document):
+        for section in ("retired", "history"):
+            for entry in document["_lw"][section].values():
+                entry["since"] -= timedelta(days=days)
+
+    site.edit(age, target)
