@@ -4,12 +4,15 @@ import struct
 
 import bson
 import pytest
+from pymongo import WriteConcern
 
+from linkwork.ledger.ledger import Ledger
 from tests.integration.test_mongo_faults import assert_new_and_tidy, replacing_old
 from tests.integration.test_shards import run_shards
 from tests.support.faults import inject, is_commit
 from tests.support.results import collect_all
-from tests.support.sites import ServerSite
+from tests.support.sites import TARGET, ServerSite
+from tests.support.waiting import wait_until
 from tools.servers import primary_among, replica_set, sharded_cluster
 
 
@@ -22,6 +25,23 @@ def test_a_commit_outlives_the_death_of_a_primary(quick_path, minio, s3_proxy):
             pod.publish(**s3_proxy.settings).ok()
             assert primary.process.poll() is not None
             assert_new_and_tidy(site)
+
+
+def test_a_read_just_after_an_election_shows_the_last_write(quick_path, minio):
+    with replica_set(quick_path, "set", 3) as members:
+        hosts = ",".join(f"127.0.0.1:{each.port}" for each in members)
+        uri = f"mongodb://{hosts}/?replicaSet=set&heartbeatFrequencyMS=500"
+        with ServerSite.fresh(quick_path, members[0], minio, uri=uri) as site:
+            site.run("w").ok()
+            ledger = Ledger(site.stores())
+            collection = site.collection.with_options(write_concern=WriteConcern("majority"))
+            for number in range(3):
+                primary = wait_until(lambda: primary_among(members), "there is a primary")
+                assert ledger.read(TARGET).fields.get("note", -1) == number - 1
+                collection.update_one({"id": TARGET}, {"$set": {"note": number}})
+                primary.stop()
+                assert ledger.read(TARGET).fields["note"] == number
+                primary.start()
 
 
 def test_sharded_collections(quick_path, minio):

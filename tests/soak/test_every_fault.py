@@ -57,7 +57,7 @@ class Soak:
         self.settings = site.settings | s3_proxy.settings
         self.settings |= {"LW_CACHE_DIR": self.cache, "LW_CACHE_SIZE": "1Mi", "LW_OUTPUTS": "d/"}
         self.committed = site.collection.with_options(
-            read_preference=ReadPreference.PRIMARY, read_concern=ReadConcern("majority")
+            read_preference=ReadPreference.PRIMARY, read_concern=ReadConcern("linearizable")
         )
 
     def keep_attempting(self):

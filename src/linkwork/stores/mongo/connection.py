@@ -105,6 +105,30 @@ class MongoConnection:
             read_concern=ReadConcern("majority"),
             write_concern=WriteConcern("majority", wtimeout=milliseconds),
         )
+        self._caught_up_after: object = None  # an election
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For a read that must show every write that was confirmed before it.
+
+        Just after an election, a majority read can show an older state. That lasts until the new
+        primary has committed a write of its own term, so each election is checked once for that.
+        """
+        with self.translating():
+            _ = self.database.client.is_primary  # waits until the driver knows the primary
+            if (election := self._last_election()) != self._caught_up_after:
+                written = self.database.command("hello").get("lastWrite", {})
+                times = (written.get(name, {}) for name in ("opTime", "majorityOpTime"))
+                if len({time["t"] for time in times if "t" in time}) > 1:  # their terms
+                    raise Transient(f"the new primary of {self.name} is still catching up")
+                self._caught_up_after = election
+            yield
+            if self._last_election() != election:
+                raise Transient(f"{self.name} has changed its primary")
+
+    def _last_election(self) -> object:
+        servers = self.database.client.topology_description.server_descriptions().values()
+        return max((each.election_id for each in servers if each.election_id), default=None)
 
     @contextmanager
     def translating(self) -> Iterator[None]:

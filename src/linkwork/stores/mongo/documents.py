@@ -46,7 +46,7 @@ def _try_right(collection: Collection[Fields], command: str, value: object, **op
 
 class MongoDocuments:
     def __init__(self, connection: MongoConnection, collection: str) -> None:
-        self._translating = connection.translating
+        self._translating, self._reading = connection.translating, connection.reading
         self._collection = connection.database[collection]
         self._undecoded: Any = self._collection.with_options(codec_options=_UNDECODED)
         self._is_indexed = False
@@ -150,7 +150,7 @@ class MongoDocuments:
         )
 
     def read(self, target: str) -> Fields | None:
-        with self._translating():
+        with self._reading():
             found = list(self._collection.find({"id": target}, {"_id": False}, limit=2))
         if any(isinstance(each["id"], str) and each["id"] != target for each in found):
             raise self._collated()
@@ -165,7 +165,7 @@ class MongoDocuments:
         stages = [{"$match": {"id": ids}}, {"$sort": {"id": 1}}, {"$limit": limit}]
         stages += [*stage_for(view), {"$project": {"_id": False}}]
         try:
-            with self._translating(), self._undecoded.aggregate(stages) as cursor:
+            with self._reading(), self._undecoded.aggregate(stages) as cursor:
                 return Encoded.page_of(bytes(document.raw) for document in cursor)
         except Unsupported:  # DocumentDB lacks some operators, and a view may hold more
             if view == WHOLE:
