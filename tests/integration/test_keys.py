@@ -304,3 +304,16 @@ def test_a_removed_result_is_judged_by_its_keys_too(local):
     assert why(local, "b") == "a is stale (removed, and x of source changed)"
     local.submit("b", "t").ok()
     assert (local.ran(), local.cat("t", "b", "x")) == (["a@t", "b@t"], "2")
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_lone_shard_is_not_a_work_without_shards(local, is_removed):
+    whole = {"depends": {"source": "x"}, "run": "cp in/source/x out/"}
+    reader = {"depends": {"a": "x"}, "run": "find in/a -type f > out/x"}
+    local.put("t", x="1")
+    for layout, path in (({}, "in/a/x"), ({"split": "source"}, "in/a/0/x"), ({}, "in/a/x")):
+        local.write({"a": whole | layout, "b": reader})
+        local.submit("b", "t").ok()
+        assert local.cat("t", "b", "x").strip() == path
+        if is_removed:
+            local.lw("rm", "t", "a", "--yes").ok()

@@ -390,7 +390,8 @@ def _tombstone(document: Document, name: str, work: Work | None) -> Fields:
         return older.fields if older else {}
     keys = [each.keys[-1] if work.is_accepted else each.key for each in work.results if each.keys]
     known = [key for key in keys if key]
-    key = joint_key(known) if len(known) == len(work.results) else None
+    is_sharded = bool(work.shard_count)
+    key = joint_key(known, is_sharded=is_sharded) if len(known) == len(work.results) else None
     return replace(Provenance.of(work), key=key).fields
 
 

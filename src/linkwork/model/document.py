@@ -77,9 +77,12 @@ class Provenance:
         return fields | ({"key": self.key} if self.key else {})
 
 
-def joint_key(keys: Sequence[str]) -> str:
-    """One key for all the shards of a work. It starts as theirs do."""
-    return f"{keys[0].partition('-')[0]}-{short_hash(keys)}"
+def joint_key(keys: Sequence[str], *, is_sharded: bool) -> str:
+    """One key for all the shards of a work. It starts as theirs do.
+
+    A lone shard may have the key of a work without shards, but dependants find it in `0/`.
+    """
+    return f"{keys[0].partition('-')[0]}-{short_hash(keys, is_sharded)}"
 
 
 class Document:

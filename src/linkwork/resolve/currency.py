@@ -19,7 +19,7 @@ from linkwork.model.definition import Expectation
 from linkwork.model.document import Document, Provenance, joint_key
 from linkwork.model.draft import CurrentByKeys
 from linkwork.model.record import Input, Result, may_be_source
-from linkwork.model.wiring import Dependency
+from linkwork.model.wiring import Dependency, Wiring
 from linkwork.model.work import Work
 from linkwork.resolve.changed_files import what_changed
 from linkwork.resolve.definition_changes import difference_from_definition, label_of
@@ -164,9 +164,7 @@ class Currency:
                 return verdict
             if (resolved := self.resolve(target, expected)) is None:
                 return verdict
-            if not (
-                _has_keys(work, resolved.keys) if work else made.key == joint_key(resolved.keys)
-            ):
+            if not _has_keys(work, made, resolved.keys, expected.wiring):
                 return self._by_name(verdict, made, expected)
             inputs = resolved.inputs
             if work:
@@ -357,6 +355,11 @@ def resolve_keys(
     return None
 
 
-def _has_keys(work: Work, keys: Sequence[str]) -> bool:
+def _has_keys(work: Work | None, made: Provenance, keys: Sequence[str], wiring: Wiring) -> bool:
+    is_sharded = bool(wiring.has_counted_shards or wiring.shards)
+    if work is None:
+        return made.key == joint_key(keys, is_sharded=is_sharded)
+    if bool(work.shard_count) != is_sharded:
+        return False
     pairs = zip(work.results, keys, strict=False)
     return len(work.results) == len(keys) and all(key in result.keys for result, key in pairs)
