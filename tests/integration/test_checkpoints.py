@@ -196,7 +196,8 @@ def test_submit_logs_and_debug_speak_of_the_same_failed_shard(quick_path):
 def test_the_documented_shell_loop_keeps_its_count(embedded, stop):
     text = (ROOT / "docs/attempts.md").read_text().partition("## Checkpoints")[2]
     loop = text.partition("```sh\n")[2].partition("```")[0]
-    script = f"process() {{ [ $1 != 7 ] || {{ echo up; sleep 60; }}; }}\n{loop}"
+    # The child speaks: a signal that came before its start would wait for its end.
+    script = f"process() {{ [ $1 != 7 ] || sh -c 'echo up; exec sleep 60'; }}\n{loop}"
     run = embedded.run("w", script, **RARELY)
     wait_until(lambda: run.stdout, "it runs")
     run.signal(stop)
