@@ -119,10 +119,13 @@ class MongoProxy(Proxy):
 
 class _WireHandler(socketserver.StreamRequestHandler):
     def handle(self):
+        port = self.server.upstream_port
         with suppress(OSError), self.server.connect_upstream() as upstream:
             replies = upstream.makefile("rb")
 
             def forward():
+                if port != self.server.upstream_port:  # or a client could stay with a secondary
+                    return None
                 upstream.sendall(message)
                 return _read_message(replies)
 
