@@ -51,7 +51,7 @@ def rerun(site, count):
         keys = [each["prefix"] + name for each in records for name in ("files/x", "manifest.json")]
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda key: site.put_object(key, b"x"), keys))
-        site.run("w", **settings | {"JOB_COMPLETION_INDEX": 0}).ok()
+        lw(site, "run", "true", **step_settings("w", settings | {"JOB_COMPLETION_INDEX": 0}))
         document = site.document()
         (members,) = (each["shards"] for each in document["_lw"]["staged"].values())
         for index in range(1, count - 1):
