@@ -107,8 +107,10 @@ def test_what_was_used_longest_ago_goes_first(servers, cached):
     cached.settings["LW_CACHE_SIZE"] = "2.5Mi"
     assert [cached.read(f"a={name}") for name in "xyxzx"] == [["x"], ["y"], [], ["z"], []]
     # Of more than it can hold, it keeps a part, rather than evict each before its next use.
+    # One file at a time, since which part it keeps depends on the order of the downloads.
+    cached.settings["LW_S3_CONCURRENCY"] = "1"
     cached.read("a=*")
-    assert len(cached.read("a=*", LW_S3_CONCURRENCY="1")) in (2, 3)
+    assert len(cached.read("a=*")) == 2
     assert (cached.size, theirs.exists()) == (2 * MIB, True)
 
 
