@@ -9,13 +9,12 @@ BENCH_NEEDS_IMAGE := $(filter kind submit,$(or $(BENCH),kind))
 BENCH_NEEDS_SNAKEMAKE := $(filter runner growth,$(or $(BENCH),runner))
 BENCH_NEEDS_QUICKLOOK := $(filter quicklook%,$(or $(BENCH),quicklook))
 CLUSTER_IMAGE ?= linkwork-cluster:$(VERSION)
-VARIANTS_DATA := examples/variants/data/genome.fa
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 WRAPPER_FLAGS := -std=c11 -Os -Wall -Wextra -Wconversion -Wshadow -Wpedantic
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-kind demo-quicklook demo-variants test slow services e2e soak bench lint format image cluster-image quicklook-images variants-image lock clean
+.PHONY: help demo demo-kind demo-quicklook test slow services e2e soak bench lint format image cluster-image quicklook-images variants-image lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -29,14 +28,11 @@ demo-kind: kind-tools image ## Run the example pipeline in a kind cluster (needs
 demo-quicklook: kind-tools quicklook-images ## Serve tiled previews from a kind cluster, until Ctrl-C
 	"$(BIN)/python" -m tools.demo_quicklook
 
-demo-variants: $(VENV)/.product variants-image $(VARIANTS_DATA) ## Call variants from reads with examples/variants (needs Docker)
-	@PATH="$(BIN):$$PATH" sh tools/demo_variants.sh build/demo-variants
-
 test: $(VENV)/.dev build/lw-wrap ## Run the unit and integration tests on real mongod and MinIO
 	"$(BIN)/python" -m tools.programs servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 --dist worksteal -m "not slow" $(PYTEST_ARGS)
 
-slow: $(VENV)/.dev build/lw-wrap ## Run the longer integration tests, and those in a browser (needs Chromium and libjs-leaflet)
+slow: $(VENV)/.dev build/lw-wrap ## Run the longer integration tests, and those in a browser (needs Chromium, libjs-leaflet and the tools of examples/variants)
 	"$(BIN)/python" -m tools.programs servers kubernetes
 	"$(BIN)/pytest" --numprocesses 3 --dist worksteal -m slow $(PYTEST_ARGS)
 
@@ -44,7 +40,7 @@ services: $(VENV)/.dev build/lw-wrap ## Run the tests of other servers, and of s
 	"$(BIN)/python" -m tools.programs servers kubernetes seaweedfs helm
 	"$(BIN)/pytest" tests/services --numprocesses 3 $(PYTEST_ARGS)
 
-e2e: kind-tools quicklook-images variants-image $(VARIANTS_DATA) build/lw-wrap ## Run the tests that need a kind cluster (needs Docker, Chromium and docker-registry)
+e2e: kind-tools quicklook-images variants-image build/lw-wrap ## Run the tests that need a kind cluster (needs Docker, Chromium, docker-registry and the tools of examples/variants)
 	"$(BIN)/python" -m tools.programs helm
 	"$(BIN)/pytest" tests/e2e --real-interpreter --numprocesses 2 --dist loadgroup --timeout 900 $(PYTEST_ARGS)
 
@@ -91,13 +87,6 @@ quicklook-images: image cluster-image ## Build the images of the Quicklook examp
 variants-image: ## Build the image of examples/variants
 	docker build --quiet --tag variants:$(VERSION) images/variants
 
-# In a container, since the script needs Debian's apt.
-$(VARIANTS_DATA): examples/variants/fetch.sh
-	@mkdir -p build
-	docker run --rm --interactive debian:bookworm-slim \
-		sh -ec 'cd /tmp; { apt-get update -qq; sh -s; } >&2; tar -c data' < $< > build/variants-data.tar
-	tar -x -m -f build/variants-data.tar -C $(<D)
-
 LOCK := "$(BIN)/uv" pip compile --quiet --generate-hashes --no-header --no-annotate \
 	--python-version 3.13 --python-platform linux
 lock: $(VENV)/.dev ## Pin the images' dependencies anew
@@ -107,7 +96,7 @@ lock: $(VENV)/.dev ## Pin the images' dependencies anew
 	echo hatchling | $(LOCK) - > images/linkwork/build.lock
 
 clean: ## Remove everything that these targets made
-	rm -rf $(VENV) .tools build dist $(dir $(VARIANTS_DATA))
+	rm -rf $(VENV) .tools build dist
 
 .PHONY: kind-tools
 kind-tools: $(VENV)/.dev

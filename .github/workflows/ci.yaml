@@ -23,5 +23,5 @@ jobs:
           python-version: "3.11"
       - name: Let the full-disk tests mount a small file system
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo apt-get update && sudo apt-get install --yes docker-registry
+      - run: sudo apt-get update && sudo apt-get install --yes docker-registry bcftools bowtie2 multiqc samtools
       - run: make ${{ matrix.target }}

@@ -1,56 +1,83 @@
 # yaml-language-server: $schema=../../docs/linkwork.schema.json
+name: variants
+params: {MIN_QUALITY: 20}
+
+sources:
+  genome@reference: data/genome.fa
+  sample: {sheet: samples.csv, id: sample, rows: lane, files: [fastq_1, fastq_2]}
+  group: {sheet: samples.csv, id: group, columns: []}
+
 defaults:
   image: variants:0.2.0
   resources: {cpu: 250m, ephemeral-storage: 1Gi}
 
 works:
-  index: # made once, on the target `lambda`
+  index:
+    target: reference
     depends: {genome: genome.fa}
     run: |
       cp in/genome/genome.fa out/
       samtools faidx out/genome.fa
       bowtie2-build --quiet out/genome.fa out/genome
 
-  chunks: # a directory for each chunk keeps the mates together
-    depends: {sample: "*.fq.gz"}
-    env: {R1: "${sample.r1}", R2: "${sample.r2}", PAIRS: 2000}
+  align: # a shard for each lane
+    depends:
+      sample: {items: "*.fq.gz", metadata: []} # so that another group or normal reruns nothing
+      index: "*.bt2"
+    split: sample
+    env: {R1: "${sample.fastq_1}", R2: "${sample.fastq_2}"}
+    resources: {memory: [512Mi, 4Gi]}
     run: |
-      chunk() {
-        gzip -dc "in/sample/$1" |
-          split -d -a 4 -l $((4 * PAIRS)) --filter "mkdir -p \$FILE && gzip -n > \$FILE/$2" - out/chunk-
-      }
-      chunk "$R1" 1.fq.gz
-      chunk "$R2" 2.fq.gz
-
-  align: # a shard for each chunk
-    depends: {chunks: chunk-*, index@lambda: "*.bt2"}
-    split: chunks
-    env: {LIBRARY: "${sample.library}", MAX_INSERT: "${sample.max_insert}"}
-    run: |
-      bowtie2 -x in/index/genome -1 in/chunks/*/1.fq.gz -2 in/chunks/*/2.fq.gz -X "$MAX_INSERT" \
-        --rg-id "$LIBRARY" --rg "LB:$LIBRARY" --rg "SM:$LW_TARGET_ID" |
+      gzip --test in/sample/0/*.fq.gz
+      reads=(-U "in/sample/0/$R1")
+      [ -z "$R2" ] || reads=(-1 "in/sample/0/$R1" -2 "in/sample/0/$R2")
+      bowtie2 -x in/index/genome "${reads[@]}" --rg-id "$LW_TARGET_ID.$lane" --rg "SM:$LW_TARGET_ID" |
         samtools fixmate -m -u - - |
-        samtools sort -o out/chunk.bam -
+        samtools sort -o out/lane.bam -
 
-  merge:
-    depends: {align: chunk.bam}
+  bam:
+    depends: {align: lane.bam}
     run: |
-      samtools merge -c -p -u - in/align/*/chunk.bam | samtools markdup - out/sample.bam
-      samtools index out/sample.bam
+      samtools merge -u - in/align/*/lane.bam | samtools markdup - out/sample.bam
+      samtools flagstat out/sample.bam > "out/$LW_TARGET_ID.flagstat"
 
-  call: # a shard for each setting
-    depends: {merge: sample.bam*, index@lambda: genome.fa*}
-    matrix: {MIN_BASE_QUALITY: [13, 30]}
+  insert-size: # only for paired reads
+    when: {sample.fastq_2: "*"}
+    depends: {bam: sample.bam}
+    run: samtools stats in/bam/sample.bam > "out/$LW_TARGET_ID.stats"
+
+  somatic: # what a tumour has, and its normal lacks
+    when: {sample.normal: "*"}
+    depends:
+      tumour: {work: bam, items: sample.bam}
+      normal: {work: bam, target: "${sample.normal}", items: sample.bam}
+      index: genome.fa*
+    env: {QUALITY: "${params.MIN_QUALITY}"}
     run: |
-      bcftools mpileup --no-version -f in/index/genome.fa -Q "$MIN_BASE_QUALITY" -Ou in/merge/sample.bam |
+      bcftools mpileup -f in/index/genome.fa -Ou in/tumour/sample.bam in/normal/sample.bam |
+        bcftools call --ploidy 1 -mv -Ou |
+        bcftools query -i "QUAL >= $QUALITY && GT[0] = \"alt\" && GT[1] = \"ref\"" \
+          -f '%CHROM\t%POS\t%REF\t%ALT\n' > out/somatic.tsv
+
+  pooled: # the samples of one group, called together
+    depends: {group: , index: genome.fa*}
+    gather:
+      bam: {where: {sample.group: "${target}"}, items: sample.bam, partial: true}
+    env: {QUALITY: "${params.MIN_QUALITY}"}
+    run: |
+      bcftools mpileup --no-version -f in/index/genome.fa -Ou in/bam/*/sample.bam |
         bcftools call --no-version --ploidy 1 -mv -Ou |
-        bcftools view --no-version -i 'QUAL >= 30' -o out/calls.vcf.gz
-      bcftools query -f "[%SAMPLE]\t$MIN_BASE_QUALITY\t%CHROM\t%POS\t%REF\t%ALT\t%QUAL\t%DP\n" out/calls.vcf.gz > out/calls.tsv
-      echo "{\"variants\": $(wc -l < out/calls.tsv)}" > "$LW_OUTDIR/metadata.json"
+        bcftools view --no-version -i "QUAL >= $QUALITY" -o "out/$LW_TARGET_ID.vcf"
+      cd out && bcftools stats "$LW_TARGET_ID.vcf" > "$LW_TARGET_ID.stats"
 
-  report: # one table over all samples and settings
-    gather: {call@S*: calls.tsv}
-    env: {LC_ALL: C} # the same order of samples everywhere
+  report:
+    target: cohort
+    gather:
+      bam: {items: "*.flagstat", partial: true}
+      insert-size: {items: "*.stats?", partial: true}
+      pooled: {items: "*.stats", partial: true}
+    env: {PYTHONHASHSEED: 0}
     run: |
-      printf 'sample\tmin_base_quality\tchrom\tpos\tref\talt\tqual\tdepth\n' > out/variants.tsv
-      cat in/call/*/*/calls.tsv >> out/variants.tsv
+      multiqc in/ --outdir "$TMPDIR" --quiet --no-data-dir --module samtools --module bcftools \
+        --cl-config '{no_version_check: true, show_analysis_paths: false, show_analysis_time: false}'
+      cp "$TMPDIR/multiqc_report.html" "$LW_INDIR/gathered/bam.failed" out/

@@ -84,6 +84,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/split']"}}
             - name: LW_GATHER
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/gather']"}}
+            - name: LW_READS
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/reads']"}}
             - name: LW_MATRIX
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['linkwork/matrix']"}}
             - name: LW_ENV

@@ -8,7 +8,7 @@ from linkwork.artifacts.outputs import Outputs
 from linkwork.artifacts.scan import scan_paths
 from linkwork.core.progress import Progress
 from linkwork.ledger.ledger import Ledger
-from linkwork.operations.put import store_source
+from linkwork.operations.put import Part, store_source
 from tests.benchmarks.measure import LW, heading, in_turn, measure, median, row, verdict
 from tests.support.sites import LocalSite
 from tools.programs import ROOT
@@ -51,7 +51,7 @@ def lay_out(directory, count):
         for path in (directory / "source" / target, directory / "x"):
             path.write_text(f"{target}\n")
         attempt = Ledger(stores).begin(target, "source", "1")
-        store_source(attempt, Outputs(scan_paths([directory / "x"])), {}, stores, Progress())
+        store_source(attempt, [Part(Outputs(scan_paths([directory / "x"])))], stores, Progress())
     return directory
 
 

@@ -1,3 +1,4 @@
+import json
 from contextlib import ExitStack
 
 import pytest
@@ -55,6 +56,14 @@ def page():
 def space(cluster):
     with cluster.another_namespace() as made:
         yield made
+
+
+@pytest.fixture
+def own_collection(space):
+    """The setting for it. A submit that names no target would take those of other tests."""
+    setting = {"LW_MONGODB_COLLECTION": space.namespace}
+    space.kubectl("patch", "configmap/linkwork", f"--patch={json.dumps({'data': setting})}")
+    return setting
 
 
 @pytest.fixture

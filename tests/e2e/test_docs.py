@@ -1,7 +1,6 @@
 """The commands in the manual that need a cluster or Docker do what it says."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import yaml
 
 from tests.support.documents import Reader, follows
 from tools.cluster import KUBECONFIG
-from tools.programs import ROOT, tool
+from tools.programs import tool
 
 
 @pytest.fixture
@@ -63,15 +62,3 @@ def test_the_same_commands_make_jobs_that_their_labels_find(reader, space, store
     listed = [line.split()[0] for line in reader.run().stdout.splitlines()]
     (plain,), (hashed,) = space.jobs("page-1"), space.jobs("night 1/a")
     assert listed == ["NAME", plain["metadata"]["name"], "NAME", hashed["metadata"]["name"]]
-
-
-@follows("examples/variants/README.md")
-def test_the_variants_example_in_docker(reader):
-    reader.clone()
-    # With its times, so that make does not fetch the data again.
-    data = "examples/variants/data"
-    shutil.copytree(ROOT / data, reader.directory / data, dirs_exist_ok=True)
-    reader.environment |= {k: v for k, v in os.environ.items() if k.startswith("DOCKER_")}
-    rows = [line.split("\t") for line in reader.run().stdout.splitlines() if "\t" in line]
-    assert rows[0][:2] == ["sample", "min_base_quality"]
-    assert {row[0] for row in rows[1:]} == {"S1", "S2", "S3"}

@@ -43,12 +43,11 @@ def test_a_split_has_a_shard_for_each_match(project):
     assert "nothing to do" in project.submit("next", "t").ok().stderr
 
 
-@pytest.mark.parametrize(("item", "cause"), [("*.fq", "published: x"), ("*.fq?", "0 matches")])
-def test_no_match_fails_only_that_target(project, item, cause):
-    project.write({"each": {"depends": {"source": item}, "split": "source", "run": "true"}})
+def test_no_match_fails_only_that_target(project):
+    project.write({"each": {"depends": {"source": "*.fq"}, "split": "source", "run": "true"}})
     project.put("t", x="")
     project.put("u", **{"a.fq": ""})
-    project.submit("each", "t", "u").fails(1, "1 of 2", cause)
+    project.submit("each", "t", "u").fails(1, "1 of 2", "published: x")
     assert project.ran() == ["each@u"]
 
 

@@ -231,22 +231,57 @@ def test_mistakes_stop_it_before_anything_runs(project):
     assert project.ran() == []
 
 
-def test_on_a_terminal_a_summary_follows_the_runs(project):
-    project.write({"w": {"run": '[ "$LW_TARGET_ID" = good ] || { echo why; exit 1; }'}})
+def on_a_terminal(project, *arguments):
+    """All that was written, and what stays on the screen."""
     screen, terminal = pty.openpty()
     environment = {name: str(v) for name, v in (BASE_ENVIRONMENT | project.settings).items()}
-    command = [LW, "submit", "w", "good", "bad"]
-    with subprocess.Popen(command, stderr=terminal, env=environment, cwd=project.directory):
+    with subprocess.Popen(
+        [LW, *arguments], stderr=terminal, env=environment, cwd=project.directory
+    ):
         os.close(terminal)
-        shown = ""
+        written = b""
         with suppress(OSError):  # how a terminal says that its last writer has gone
             while True:
-                shown += os.read(screen, 65536).decode()
+                written += os.read(screen, 65536)
     os.close(screen)
-    summaries = re.findall(r"\x1b\[K(\d done, \d running, \d waiting, \d failed)", shown)
-    assert "0 done, 0 running, 2 waiting, 0 failed" in summaries
-    assert summaries[-1] == "1 done, 0 running, 0 waiting, 1 failed"
-    assert "  | why\r\n" in shown
+    lines = [""]
+    for piece in re.split(r"(\r\n|\r\x1b\[K|\x1b\[A)", written.decode()):
+        match piece:
+            case "\r\n":
+                lines.append("")
+            case "\r\x1b[K":
+                lines[-1] = ""
+            case "\x1b[A":
+                assert lines.pop() == ""
+            case _:
+                lines[-1] += piece
+    return written.decode(), lines
+
+
+def test_on_a_terminal_each_work_has_a_line_and_the_end_names_the_next_command(project):
+    works = {
+        "first": {"depends": "row", "run": '[ "$LW_TARGET_ID" != bad ] || { echo why; exit 1; }'},
+        "second": {"depends": "first", "when": {"row.more": "yes"}, "run": "true"},
+    }
+    project.write(works, sources={"row": {"sheet": "s.csv"}}, params={"P": 1})
+    project.save("s.csv", "id,more\ngood,yes\nbad,yes\nshort,no\n")
+    written, screen = on_a_terminal(project, "submit")
+    assert "row: 2 of 3 sources stored" in written
+    assert "first   3 waiting\r\nsecond  3 waiting" in written
+    assert "  | why" in screen
+    assert [line for line in screen if re.match("first|second|row|Next", line)] == [
+        "first   2 done, 1 failed",
+        "second  1 done, 1 waiting, 1 skipped",
+        "Next: lw logs bad first",
+    ]
+    project.save("s.csv", "id,more\ngood,yes\nshort,yes\n")
+    assert on_a_terminal(project, "submit", "--prune", "--set=P=a b")[1][-5:] == [
+        "first   1 done, 1 kept",
+        "second  1 done, 1 kept",
+        "",
+        "Next: lw export results --set 'P=a b'",
+        "",
+    ]
 
 
 def test_serve_runs_the_file(project):

@@ -128,3 +128,16 @@ def test_an_aborted_upload_leaves_nothing(site, objects):
     upload.put_part(0, 0, body(b"a"))
     upload.abort()
     assert site.object_keys() == []
+
+
+def test_a_copy_outlives_its_original(objects, monkeypatch):
+    monkeypatch.setattr("linkwork.stores.s3.objects._COPIED_AT_ONCE", 5 * 2**20)  # S3's least
+    for content in (b"", b"small", bytes(range(251)) * 45_000):
+        objects.put("t/w/a/ü +%41?#", body(content))
+        for _ in range(2):
+            objects.copy("t/w/a/ü +%41?#", "t/w/b/x", len(content))
+        objects.delete("t/w/a/ü +%41?#")
+        assert objects.get("t/w/b/x") == content
+        assert [each.key for each in objects.page("t/w/b/", "")[0]] == ["t/w/b/x"]
+    with pytest.raises(MissingObject):
+        objects.copy("t/w/a/none", "t/w/b/y", 1)

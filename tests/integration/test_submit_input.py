@@ -15,5 +15,5 @@ def test_an_ambiguous_list_of_targets(embedded, content, phrase):
     embedded.lw("submit", "w", "--targets=-", stdin=content).fails(65, phrase)
 
 
-def test_no_target(embedded):
-    assert embedded.lw("submit", "w").wait() == 2
+def test_a_list_of_targets_needs_a_work(embedded):
+    assert embedded.lw("submit", "--targets=-", stdin=b"t").wait() == 2

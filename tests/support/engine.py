@@ -76,7 +76,7 @@ class World:
         for shard in [Shard(index, count) for index in range(count)] if count else [None]:
             inputs = [work.as_input_of(made.recipe) for work in read]
             for gather in made.wiring.gathers:
-                survey = Currency(self.ledger).survey(gather.work, gather.pattern)
+                survey = Currency(self.ledger).survey(gather.selection)
                 inputs.append(survey.as_input_of(run.target, has_recipe=False))
             self.commit(run.target, made.work, value, made.version, inputs, shard, run.tag)
         return self.tell(replace(status, state="complete"))
@@ -114,7 +114,7 @@ class Submitter:
         self.starts, self.refusals, self.reads = Counter(), [], 0
         pipeline = Pipeline(dict(world.definitions), "test", is_file=False)
         self.submission = Submission(pipeline, self, self, max_runs, self)
-        self.planned = self.submission.plan(work, targets, force=force)
+        self.planned = self.submission.plan(dict.fromkeys(targets, (work,)), force=force)
         self.goals = self.submission.goals
         self.submission.begin()
 
@@ -135,8 +135,8 @@ class Submitter:
         self.reads += 1
         return self.world.ledger.read(target)
 
-    def matching(self, pattern):
-        for fields in self.world.ledger.matching(pattern):
+    def matching(self, *arguments):
+        for fields in self.world.ledger.matching(*arguments):
             self.reads += 1
             yield fields
 

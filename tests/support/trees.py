@@ -39,3 +39,9 @@ def fill(directory, count, size, per_directory=None):
         with (parent / f"{number:06}.bin").open("wb") as file:
             for start in range(0, size, 2**24):
                 file.write(randomness.randbytes(min(2**24, size - start)))
+
+
+def exported(root):
+    """The bytes of each file below a directory of `lw export`, and None for each directory."""
+    paths = (path for path in sorted(root.rglob("*")) if ".lw-export" not in path.parts)
+    return {str(p.relative_to(root)): p.read_bytes() if p.is_file() else None for p in paths}

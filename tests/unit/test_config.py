@@ -46,7 +46,7 @@ def test_endpoints(typed, endpoint):
 
 def test_both_forms_of_dependency():
     step, _ = parse(LW_DEPENDS="a\nb_1_2=x=1; y\nc@hg%3D38@b=ref.fa", LW_DEPENDS_d_3="")
-    assert step.dependencies == (
+    assert step.wiring.dependencies == (
         Dependency("a"),
         Dependency("b", "1_2", None, ("x=1", "y")),
         Dependency("c", None, "hg=38@b", ("ref.fa",)),

@@ -24,10 +24,13 @@ from linkwork.operations.engine import (
     load_expectations,
     read_engine_settings,
 )
+from linkwork.operations.export.results import Export
+from linkwork.operations.importing.removed_rows import for_lost_rows
 from linkwork.operations.put import put_files
-from linkwork.operations.submit import Submit
+from linkwork.operations.sources.pending import warn_of_pending_sources
+from linkwork.operations.submit import Submit, SubmitOptions
 from linkwork.status.kept_logs import LogReader, require_attempt
-from linkwork.status.overview import Overview, statuses
+from linkwork.status.overview import Overview, defined_for, statuses
 from linkwork.status.states import Status
 from linkwork.status.table import Columns, rows_of
 from linkwork.step.metadata import parse_metadata
@@ -35,6 +38,7 @@ from linkwork.stores.encoding import plain
 from linkwork.stores.ports import NAMES
 
 AnyPath = str | os.PathLike[str]
+Params = Mapping[str, object] | None
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # nothing that a store takes for a path
 _TAKEN = ("id", "works", "metadata")
 
@@ -97,34 +101,64 @@ class Store:
 
     def submit(
         self,
-        work: str,
-        targets: str | Iterable[str],
+        work: str | None = None,
+        targets: str | Iterable[str] | None = None,
         *,
         pipeline: AnyPath | None = None,
         namespace: str | None = None,
         local: bool = False,
         docker: bool = False,
+        params: Params = None,
         force: bool = False,
         resume: bool = False,
         max_jobs: int | None = None,
+        prune: bool = False,
+        keep: bool = False,
         on_change: Callable[[Status], None] | None = None,
     ) -> None:
-        """As `lw submit`: returns once the work is current on all targets."""
-        work = checked("work", work, parse_work)
+        """As `lw submit`: returns once the work, or every work, is current on all targets."""
+        if work is None and targets is not None:
+            raise BadData("targets need a work.", "Name one, or leave the targets out.")
+        work = None if work is None else checked("work", work, parse_work)
         named = [targets] if isinstance(targets, str) else targets
-        ids = [checked("target", target, parse_target) for target in named]
+        ids = None if named is None else [checked("target", t, parse_target) for t in named]
         if max_jobs is not None:
             max_jobs = checked("max_jobs", str(max_jobs), integer(1, 10**6))
-        settings, tell = self._choose(pipeline, namespace, local, docker), on_change or _ignore
+        lost_rows = for_lost_rows(prune=prune, keep=keep)
+        options = SubmitOptions(max_jobs, force, resume, lost_rows=lost_rows)
+        settings = self._choose(pipeline, namespace, local, docker, params)
         with self._session.call():
-            asked = Submit(
-                work, settings, self._stores, tell, max_jobs=max_jobs, force=force, resume=resume
-            )
+            asked = Submit(work, settings, self._stores, on_change or _ignore, options)
             try:
+                asked.check_targets(ids or ())
+                asked.update_sources()
                 asked.plan(ids)
                 asked.carry_out(self._session.closed)
             finally:
                 asked.engine.runner.close(at_once=True)
+
+    def export(
+        self,
+        directory: AnyPath,
+        works: str | Iterable[str] = (),
+        pattern: str = "*",
+        *,
+        stale: bool = False,
+        pipeline: AnyPath | None = None,
+        namespace: str | None = None,
+        local: bool = False,
+        docker: bool = False,
+        params: Params = None,
+    ) -> None:
+        """As `lw export`: keeps `directory/<target>/<work>/` equal to the results."""
+        named = [works] if isinstance(works, str) else dict.fromkeys(works)
+        names = [checked("work", work, parse_work) for work in named]
+        with self._session.call():
+            settings = self._choose(pipeline, namespace, local, docker, params)
+            expectations = load_expectations(settings, self._stores)
+            warn_of_pending_sources(settings, self._stores)
+            asked = Export(Path(directory), names, pattern, expectations, self._stores)
+            asked.carry_out(Progress(), takes_stale=stale)
 
     def status(
         self,
@@ -134,13 +168,15 @@ class Store:
         namespace: str | None = None,
         local: bool = False,
         docker: bool = False,
+        params: Params = None,
     ) -> dict[str, Status]:
         """Where each work stands, by its name. Results are judged as `submit` would."""
         target, overview = checked("target", target, parse_target), Overview(self._stores)
         with self._session.call():
-            settings = self._choose(pipeline, namespace, local, docker)
+            settings = self._choose(pipeline, namespace, local, docker, params)
             expectations = load_expectations(settings, self._stores)
-            return statuses(overview.target(target, expectations), expectations or (), overview)
+            defined = defined_for(target, expectations)
+            return statuses(overview.target(target, expectations), defined, overview)
 
     def result(self, target: str, work: str) -> Result:
         """The last complete result, even if it is stale."""
@@ -166,10 +202,11 @@ class Store:
         namespace: str | None = None,
         local: bool = False,
         docker: bool = False,
+        params: Params = None,
     ) -> list[dict[str, Any]]:
         """As `lw table`: each target and shard, with its matrix values, metadata and state."""
         with self._session.call():
-            settings = self._choose(pipeline, namespace, local, docker)
+            settings = self._choose(pipeline, namespace, local, docker, params)
             expectations = load_expectations(settings, self._stores)
             rows, columns = list(rows_of(work, pattern, self._ledger, expectations)), Columns()
         for row in rows:
@@ -220,10 +257,23 @@ class Store:
         return self._ledger.read_existing(checked("target", target, parse_target))
 
     def _choose(
-        self, pipeline: AnyPath | None, namespace: str | None, local: bool, docker: bool
+        self,
+        pipeline: AnyPath | None,
+        namespace: str | None,
+        local: bool,
+        docker: bool,
+        params: Params,
     ) -> EngineSettings:
         file = self._file if pipeline is None else Path(pipeline).absolute()
-        return replace(self._settings, choice=RunnerChoice(file, namespace, local, docker))
+        texts = {name: _as_typed(name, value) for name, value in (params or {}).items()}
+        return replace(self._settings, choice=RunnerChoice(file, namespace, local, docker, texts))
+
+
+def _as_typed(name: str, value: object) -> str:
+    """As it would stand in the file, where True is true."""
+    if not isinstance(value, str | int | float | os.PathLike):
+        raise BadData(f"the param {quoted(name)} must be text, a number or a boolean.")
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _ignore(_status: Status) -> None:

@@ -1,7 +1,7 @@
 """Objects that already lie in a bucket, and become part of a result without being copied."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -108,11 +108,16 @@ class Link:
     files: dict[str, Entry] = field(default_factory=dict)
 
 
-def links_among(entries: Iterable[Entry]) -> list[Link]:
-    """A file's path below its top directory is its key below the prefix, which gives the prefix."""
+def links_among(entries: Iterable[Entry], names: Container[str]) -> list[Link]:
+    """A file's path below its link's name is its key below the prefix, which gives the prefix.
+
+    That name is the top directory, unless `names` has one such as `tumour/reads.fq`.
+    """
     links: dict[str, Link] = {}
     for entry in (each for each in entries if each.bucket):
         top, _, below = entry.path.partition("/")
+        if (nested := f"{top}/{below.partition('/')[0]}") in names:
+            top, below = nested, below.partition("/")[2]
         if top not in links:
             links[top] = Link(entry.bucket, entry.key.removesuffix(below) if below else None)
         links[top].files[entry.key] = entry

@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from linkwork.artifacts.linked_objects import is_link, scan_link
 from linkwork.artifacts.local_file import LocalFile
@@ -16,22 +16,37 @@ from linkwork.artifacts.manifest import MIB, Entry
 from linkwork.artifacts.scan import scan_paths
 from linkwork.artifacts.untrusted import Opener
 from linkwork.core.errors import BadData
+from linkwork.core.names import joint_hash
 from linkwork.core.text import quoted
 from linkwork.stores.connect import Stores
+
+
+class StoredFiles(NamedTuple):
+    """Whole artifacts of an earlier result, whose objects are copied within the store."""
+
+    prefix: str
+    entries: Sequence[Entry]
 
 
 @dataclass(frozen=True)
 class Outputs:
     local_files: Sequence[LocalFile]
     linked: Sequence[Entry] = ()
+    stored: Sequence[StoredFiles] = ()
 
     @classmethod
     def named(cls, paths: Sequence[str], stores: Stores) -> "Outputs":
         """The files, directories and s3:// addresses that a person named."""
         urls = dict.fromkeys(filter(is_link, paths))
+        files = scan_paths([Path(path) for path in paths if path not in urls])
+        return cls.joined([cls(files), *(cls((), scan_link(url, stores)) for url in urls)])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
         outputs = cls(
-            scan_paths([Path(path) for path in paths if path not in urls]),
-            [entry for url in urls for entry in scan_link(url, stores)],
+            [file for part in parts for file in part.local_files],
+            [entry for part in parts for entry in part.linked],
+            [files for part in parts for files in part.stored],
         )
         for name, times in Counter(entry.path for entry in outputs.top).items():
             if times > 1:
@@ -40,7 +55,31 @@ class Outputs:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return [*(file.entry for file in self.local_files), *self.linked]
+        stored = (entry for files in self.stored for entry in files.entries)
+        return [*(file.entry for file in self.local_files), *self.linked, *stored]
+
+    def within(self, folder: str) -> "Outputs":
+        """One named file, directory or link, moved into a new directory."""
+        directory = Entry(folder, "dir", 0o755, self.entries[0].mtime_ns)
+        if self.linked:
+            return Outputs((), [directory, *(_moved(each, folder) for each in self.linked)])
+        first = self.local_files[0].origin
+        origin = replace(first, name=folder, linked_from=f"{folder}/{first.name}")
+        files = (LocalFile(_moved(f.entry, folder), origin, f.stamp) for f in self.local_files)
+        return Outputs([LocalFile(directory, origin, 0), *files])
+
+    def imagined(self, earlier: Container[tuple[str, int]]) -> "Outputs":
+        """For a dry run: as if its files were stored already.
+
+        It reads only those whose path and size are among the `earlier`. The others must differ.
+        """
+        files = [each for each in self.local_files if each.entry.kind == "file"]
+        Outputs([f for f in files if (f.entry.path, f.entry.size) in earlier]).hash_files()
+        for file in files:
+            unknown = [joint_hash([str(file.stamp)])] * file.entry.part_count
+            file.entry.key, file.entry.digests = "files/x", file.entry.digests or unknown
+        own = StoredFiles("", [file.entry for file in self.local_files])
+        return Outputs((), self.linked, [*self.stored, own])
 
     @property
     def top(self) -> list[Entry]:
@@ -70,6 +109,10 @@ class Outputs:
                 with file.opened(opener) as descriptor:
                     parts = map(file.entry.part, range(file.entry.part_count))
                     file.entry.digests = [_hash(file, descriptor, *part) for part in parts]
+
+
+def _moved(entry: Entry, folder: str) -> Entry:
+    return replace(entry, path=f"{folder}/{entry.path}")
 
 
 def _hash(file: LocalFile, descriptor: int, start: int, length: int) -> str:

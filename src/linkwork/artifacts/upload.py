@@ -16,11 +16,12 @@ from linkwork.artifacts.manifest import (
     fits_a_key,
     is_portable_key,
 )
-from linkwork.artifacts.outputs import Outputs
+from linkwork.artifacts.outputs import Outputs, StoredFiles
 from linkwork.artifacts.packs import LARGEST_PACKED_FILE, build_pack, group_into_packs
 from linkwork.artifacts.transfer import Task, Transfer
 from linkwork.artifacts.untrusted import Opener
 from linkwork.core.errors import Failure, Transient
+from linkwork.core.names import short_hash
 from linkwork.core.progress import Progress
 from linkwork.model.record import Fields
 from linkwork.stores.connect import Stores
@@ -59,9 +60,32 @@ def upload(
             for each in uploads:
                 each.abort()
         raise
+    _copy_stored(outputs.stored, prefix, transfer)
     manifest = _body_of(encode_manifest(outputs.entries, record))
     stores.retry(partial(stores.objects.put, prefix + MANIFEST_KEY, manifest))
     return manifest.sha256
+
+
+def _copy_stored(stored: Sequence[StoredFiles], prefix: str, transfer: Transfer) -> None:
+    """An object keeps its key, unless that is a mere number, which a new file may have got too."""
+    copies: dict[str, tuple[str, int]] = {}
+    for earlier, entries in stored:
+        for entry in entries:
+            old = key = entry.frame.key if entry.frame else entry.key
+            if old.startswith("other/"):
+                key = f"other/{short_hash(earlier, old)}.{old.partition('.')[2]}"
+            if entry.frame:
+                entry.frame = entry.frame._replace(key=key)
+            else:
+                entry.key = key
+            if key:
+                copies[key] = earlier + old, entry.size
+
+    def copy(key: str) -> None:
+        transfer.objects.copy(copies[key][0], prefix + key, copies[key][1])
+
+    if copies:
+        transfer.each(copy, [*copies])
 
 
 def _lay_out(

@@ -21,6 +21,9 @@ from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, Shard, StepSettings
 from linkwork.model.definition import Definition, Program
 from linkwork.operations.engine import RunnerChoice, load_as_submitted, read_engine_settings
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.dependencies import wiring_on_its_target
+from linkwork.resolve.gathers import with_members
 from linkwork.resolve.spec import Resolver
 from linkwork.runners.images.engine import fetch_images
 from linkwork.runners.kubernetes.recipes import program_in
@@ -66,7 +69,9 @@ def debug(target: str, work: str, command: Sequence[str], index: int | None, **c
         fetch_images([program.image])
     if absent := set(program.secrets) - os.environ.keys():
         log.warning(f"these secrets are not exported, so the program lacks them: {listing(absent)}")
-    step = _step_of(target, definition, program, index, stores, in_image=choice.docker)
+    pipeline.check_target(work, target)
+    currency = Currency(Ledger(stores), pipeline.expectations(uses_images=choice.docker))
+    step = _step_of(target, definition, program, index, currency, stores, in_image=choice.docker)
 
     with temporary_directory("lw-debug-") as private:
         execution = Execution(
@@ -99,13 +104,20 @@ def _step_of(
     definition: Definition,
     program: Program,
     index: int | None,
+    currency: Currency,
     stores: Stores,
     *,
     in_image: bool,
 ) -> StepSettings:
     ledger, run = Ledger(stores), RunTag("debug", definition.recipe, is_outside_image=not in_image)
     step = replace(definition.step_on(target, run), checkpoint_interval=program.checkpoint)
-    count = step.wiring.shards
+    surveys = []
+    for gather in wiring_on_its_target(step, currency.document).gathers:
+        survey = currency.survey(gather.selection)
+        surveys.append(
+            survey.without({*survey.out_of_date(target)} if gather.is_partial else (), target)
+        )
+    step, count = replace(step, run=with_members(run, surveys)), step.wiring.shards
     if step.wiring.has_counted_shards:
         count = Resolver(step, cache(ledger.read), ledger).shard_count()
     if index is not None and index >= (count or 0):

@@ -1,5 +1,6 @@
 """`lw render`: prints a pipeline file as templates."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
@@ -20,7 +21,7 @@ from linkwork.runners.kubernetes.yaml_stream import as_yaml
 
 @click.command()
 @options.file
-def render(file: Path | None) -> None:
+def render(file: Path | None, params: Mapping[str, str]) -> None:
     """
     \b
     Example:
@@ -28,7 +29,7 @@ def render(file: Path | None) -> None:
     """
     with settings() as read:
         image, rules = read_image(read), read_namespace_rules(read)
-    pipeline = load_file(file or PIPELINE_FILE)
+    pipeline = load_file(file or PIPELINE_FILE, params)
     tell_what_code_holds_back(pipeline)
     resources = render_pipeline(pipeline, own_image(image), rules)
     click.echo(as_yaml(resources), nl=False)

@@ -23,8 +23,9 @@ from linkwork.core.names import split_record_name
 from linkwork.core.text import counted, duration_text, listing, printable, size_text, with_output
 from linkwork.model.record import Fields
 from linkwork.operations.engine import RunnerChoice, load_expectations, pipeline_file_here
+from linkwork.operations.sources.pending import warn_of_pending_sources
 from linkwork.resolve.definition_changes import label_of
-from linkwork.status.overview import Expectations, Overview, TargetStatus, statuses
+from linkwork.status.overview import Expectations, Overview, TargetStatus, defined_for, statuses
 from linkwork.status.states import Status, WorkStatus
 from linkwork.status.table import HOW_TO_CHECK_RECIPES, is_recipe_unchecked
 from linkwork.stores.ports import ACTIVE_STAGES
@@ -54,7 +55,7 @@ def status(target: str | None, **flags: Any) -> None:
       lw status song-42
       lw status --missing mix --plain
     """
-    choice = {name: flags.pop(name) for name in ("file", "namespace", "local", "docker")}
+    choice = {name: flags.pop(name) for name in ("file", "namespace", "local", "docker", "params")}
     given = {name for name, value in flags.items() if value}
     of_lists = {"plain", "missing", "failed", "stale", "after", "limit"}
     fitting = {"graph", "watch"} if target else of_lists
@@ -79,13 +80,14 @@ def status(target: str | None, **flags: Any) -> None:
         )
 
 
-def _open(choice: RunnerChoice) -> tuple[Overview, Callable[[], Expectations]]:
+def _open(choice: RunnerChoice, target: str | None) -> tuple[Overview, Callable[[], Expectations]]:
     engine_settings, stores = open_for_judging(choice)
+    warn_of_pending_sources(engine_settings, stores, target)
     return Overview(stores), partial(load_expectations, engine_settings, stores)
 
 
 def show_target(target: str, form: str, choice: RunnerChoice, *, watch: bool) -> None:
-    overview, load = _open(choice)
+    overview, load = _open(choice, target)
     expectations = load()
 
     def show(status: TargetStatus) -> None:
@@ -99,7 +101,10 @@ def show_target(target: str, form: str, choice: RunnerChoice, *, watch: bool) ->
         if unchecked and form != "table":
             logger().warning(f"the {note}")
         attempts = list(overview.open_attempts(status))
-        states = statuses(replace(status, attempts=attempts), expectations or (), overview)
+        defined, present = defined_for(target, expectations), status.document.record_names
+        if expectations and form == "table" and present:
+            defined = [work for work in defined if expectations[work].is_meant_for(target, present)]
+        states = statuses(replace(status, attempts=attempts), defined, overview)
         if form == "json":
             _print_json(status, states, overview.every_attempt(status.document))
         elif form == "graph":
@@ -135,7 +140,7 @@ def list_targets(
     failed: bool,
     stale: bool,
 ) -> None:
-    overview, load = _open(choice)
+    overview, load = _open(choice, None)
     wanted = (limit or PAGE_ROWS) + 1  # the last one tells whether there are more
     found = overview.targets(
         after,
@@ -257,8 +262,10 @@ def _as_mermaid(status: TargetStatus) -> str:
     for each in status.works:
         name = printable(each.name)
         version = f" v{printable(each.work.newest.version or '?')}" if each.work else ""
-        labels[name] = name + version + (" (stale)" if each.verdict else "")
-        inputs = each.work.inputs if each.work else []
+        labels[name] = (
+            name + version + (" (stale)" if each.verdict else " (skipped)" * bool(each.skip))
+        )
+        inputs = each.work.inputs if each.work else each.skip.inputs if each.skip else ()
         edges += [(label_of(read, status.document.target), name) for read in inputs]
     for source, _ in edges:
         labels.setdefault(source, source)

@@ -1,23 +1,26 @@
-"""`lw submit`: brings one work up to date on many targets, and waits."""
+"""`lw submit`: brings works up to date on many targets, and waits."""
 
 import io
 import re
 import signal
+import sys
 from collections.abc import Iterator, Sequence
-from shlex import quote
+from shlex import join, quote
 from typing import Any, BinaryIO
 
 import click
 
 from linkwork.cli.common import options
 from linkwork.cli.common.connect import settings
-from linkwork.cli.common.console import show_summary
-from linkwork.core.errors import BadData, Signalled, Stopped
+from linkwork.cli.common.console import report_failure, show_summary
+from linkwork.core.errors import BadData, RunsFailed, Signalled, Stopped
 from linkwork.core.names import parse_target
 from linkwork.core.text import counted, printable, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.operations.engine import RunnerChoice, read_engine_settings
-from linkwork.operations.submit import Submit
+from linkwork.operations.importing.removed_rows import for_lost_rows
+from linkwork.operations.submit import Submit, SubmitOptions
+from linkwork.operations.submit_report import SubmitReport
 from linkwork.pipeline.submission import Submission
 from linkwork.status.states import Status
 from linkwork.stores.connect import connect
@@ -48,21 +51,22 @@ def _read_targets(file: BinaryIO, ledger: Ledger) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("work", type=options.WORK)
+@click.argument("work", type=options.WORK, required=False)
 @click.argument("targets", nargs=-1, type=options.TARGET, metavar="[TARGET]...")
 @click.option("--targets", "listed", type=click.File("rb"), help="One target a line; - is stdin.")
 @click.option(
-    "--match", "pattern", metavar="PATTERN", help="Each target like this that has WORK's sources."
+    "--match", "pattern", metavar="PATTERN", help="Each target like this on which WORK applies."
 )
 @click.option(
     "--max-jobs", type=options.COUNT, help="Runs at once. Default: 10 Jobs, or all cores."
 )
 @click.option("--force", is_flag=True, help="Run WORK even where it is current, in every shard.")
 @click.option("--resume", is_flag=True, help="With --force: take up an unfinished forced run.")
-@click.option("--dry-run", is_flag=True, help="Print the plan, and start nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@options.lost_rows
 @options.engine
 def submit(
-    work: str,
+    work: str | None,
     targets: Sequence[str],
     listed: BinaryIO | None,
     pattern: str | None,
@@ -70,44 +74,49 @@ def submit(
     force: bool,
     resume: bool,
     dry_run: bool,
+    prune: bool,
+    keep: bool,
     **chosen: Any,
 ) -> None:
-    """The pipeline is a file, or else the namespace's templates. A file runs on this machine if the
+    """Without a WORK it makes all, and without a TARGET wherever each applies.
+
+    The pipeline is a file, or else the namespace's templates. A file runs on this machine if the
     store is the embedded one, and otherwise as Jobs.
 
     \b
     Example:
+      lw submit
       lw submit mix song-42 song-43
       lw submit mix --match 'song-*' --max-jobs 4
     """
-    if not targets and not listed and pattern is None:
-        raise click.UsageError("name a TARGET, a file of them with --targets, or --match PATTERN.")
+    if listed and not work:
+        raise click.UsageError("--targets needs a WORK.")
     choice = RunnerChoice(**chosen)
     with settings() as read:
         engine_settings = read_engine_settings(read, choice)
+    is_terminal = sys.stderr.isatty()
 
     def on_change(_status: Status) -> None:
-        show_summary(asked.report.summary)
+        if is_terminal:
+            show_summary(*asked.report.table)
 
     stores = connect(engine_settings.stores)
     if listed:
         targets = [*targets, *_read_targets(listed, Ledger(stores))]
         if not targets and pattern is None:
             raise BadData(f"{quoted(listed.name)} lists no target.", "Write one id a line.")
-    asked = Submit(
-        work,
-        engine_settings,
-        stores,
-        on_change,
-        max_jobs=max_jobs,
-        force=force,
-        resume=resume,
-        is_dry_run=dry_run,
-    )
-    needs = asked.plan(targets, pattern)
+    lost_rows = for_lost_rows(prune=prune, keep=keep)
+    wanted = SubmitOptions(max_jobs, force, resume, dry_run, lost_rows)
+    asked = Submit(work, engine_settings, stores, on_change, wanted)
+    asked.check_targets(targets)
+    try:
+        sources = asked.update_sources(show_summary if is_terminal else None)
+    finally:
+        show_summary()
+    needs = asked.plan(targets or None, pattern)
     if dry_run:
-        for need in needs:
-            click.echo(f"{need.work} on {quoted(need.target)}: {printable(need.reason)}")
+        for (target, name), why in (*sources, *((n.key, n.error or n.reason) for n in needs)):
+            click.echo(f"{name} on {quoted(target)}: {printable(why)}")
         return
     try:
         asked.carry_out()
@@ -115,8 +124,38 @@ def submit(
         fate = _interruption(stop, asked.submission, choice, is_local=bool(asked.engine.cores))
         again = f"Submit again{' with --force --resume' * force} to carry on"
         raise Stopped(fate.rstrip(), f"{again}.", 128 + stop.number) from None
+    except RunsFailed as failure:
+        if not is_terminal:
+            raise
+        show_summary()
+        report_failure(failure)
+        _show_ending(asked.report, choice, work, has_failed=True)
+        sys.exit(failure.exit_code)
     finally:
-        show_summary("")
+        show_summary()
+    if is_terminal and needs:
+        _show_ending(asked.report, choice, work, has_failed=False)
+
+
+def _show_ending(
+    report: SubmitReport, choice: RunnerChoice, work: str | None, *, has_failed: bool
+) -> None:
+    """A line for each work, and the next command to type."""
+    flags = [*(["-f", str(choice.file)] if choice.file else [])]
+    flags += [
+        word for name, value in choice.params.items() for word in ("--set", f"{name}={value}")
+    ]
+    flags += ["-n", choice.namespace] if choice.namespace else []
+    flags += ["--docker"] if choice.docker else ["--local"] * choice.local
+    export = ["lw", "export", "results", *filter(None, [work]), *flags]
+    commands = [] if has_failed else [export]
+    if has_failed:
+        failed, again = report.first_failed, ["lw", *sys.argv[1:]]
+        commands.append(["lw", "logs", *failed] if failed and report.keeps_logs else again)
+    if report.has_partial_results:
+        commands.append([*export, "--stale"])
+    following = printable(f"Next: {'  or  '.join(map(join, commands))}")
+    click.echo("\n".join(["", *report.table, "", following]), err=True)
 
 
 def _interruption(

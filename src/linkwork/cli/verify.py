@@ -79,7 +79,7 @@ def _inputs_first(found: Sequence[Damage]) -> Sequence[Damage]:
 
     def damaged_inputs(work: Work | None) -> Iterator[tuple[str, str]]:
         for read in work.inputs if work else ():
-            if read.members:
+            if read.is_gather:
                 is_member = wildcard(read.target).match
                 yield from (key for key in by_key if key[1] == read.work and is_member(key[0]))
             else:

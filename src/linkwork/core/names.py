@@ -13,6 +13,7 @@ _SHARD_NAME = re.compile(r"(?s)(.*)-([0-9]{1,200})")
 _VERSION = re.compile(r"[0-9a-zA-Z_.+-]+")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 Key = tuple[str, str]  # a target and a work
+PLAIN_STAR = "\0"  # in a pattern, a * that came from an id or a cell, and so means itself
 
 
 def prefix_of(target: str, work: str, attempt: str) -> str:
@@ -84,7 +85,13 @@ def check_item(item: str) -> str:
 @lru_cache(256)
 def wildcard(pattern: str) -> re.Pattern[str]:
     """`*` is the only character that does not mean itself."""
-    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
+    escaped = re.sub(r"[\[?]", r"[\g<0>]", pattern).replace(PLAIN_STAR, "[*]")
+    return re.compile(fnmatch.translate(escaped))
+
+
+def start_of(pattern: str) -> str:
+    """The text before its first wildcard."""
+    return pattern.partition("*")[0].replace(PLAIN_STAR, "*")
 
 
 def short_hash(*parts: object) -> str:

@@ -83,7 +83,7 @@ def committed_results(document: Document, work: str) -> Iterator[Result]:
 
 
 class LaterSuccesses:
-    """Tells whether a success or `lw rm` came after an attempt, which then no longer matters."""
+    """Tells whether a success, a skip or `lw rm` came after an attempt, and so settled it."""
 
     def __init__(self, document: Document, now: datetime) -> None:
         self._document, self._now = document, now
@@ -98,12 +98,15 @@ class LaterSuccesses:
         return is_overtaken or self._document.was_removed_between(work, started, self._now)
 
     def _starts_of(self, work: str) -> dict[str | None, datetime]:
-        """The latest for each record's name, and under None that of the complete work."""
+        """The latest for each record's name, and under None that of the whole work, or its skip."""
         results = sorted(committed_results(self._document, work), key=lambda each: each.started)
         starts: dict[str | None, datetime] = {each.work: each.started for each in results}
         whole = Work.of(work, self._document.readable_results(work))
         if whole and not whole.incomplete_reason:
             starts[None] = whole.oldest.started
+        elif self._document.skip_of(work):
+            with suppress(TypeError):
+                starts[None] = field(self._document.skipped[work], "since", datetime)
         return starts
 
 
@@ -142,8 +145,8 @@ def unfinished_force(document: Document, work: str) -> datetime | None:
 
 
 def works_to_remove(document: Document, work: str | None, ledger: Ledger) -> list[str]:
-    """What `lw rm` would take: works with a result, a checkpoint or the log of a failure."""
-    known = [*document.record_names]
+    """What `lw rm` would take: works with a result, a skip, a checkpoint or a failure's log."""
+    known = document.works_and_skips
     if document.checkpoints or document.logs:
         now = ledger.now()
         freed = surplus_logs(document, now)

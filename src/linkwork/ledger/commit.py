@@ -228,8 +228,10 @@ class CommitCheck:
         return change | _placing([record])
 
     def _no_longer_removed(self) -> Change:
-        is_noted = self.work in self.document.removed
-        return Change({}, unset=[f"_lw.removed.{self.work}"] if is_noted else [])
+        """Nor skipped."""
+        noted = {"removed": self.document.removed, "skipped": self.document.skipped}
+        paths = [f"_lw.{name}.{self.work}" for name, works in noted.items() if self.work in works]
+        return Change({}, unset=paths)
 
 
 def _placing(records: Sequence[Record]) -> Change:

@@ -5,7 +5,7 @@ or a lost reply it starts again from the read, which shows whether the update la
 """
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from linkwork.core.errors import BadData, NotFound, Transient, Unavailable
 from linkwork.core.log import logger
-from linkwork.core.names import record_name, wildcard
+from linkwork.core.names import record_name, start_of, wildcard
 from linkwork.core.text import listing, quoted
 from linkwork.ledger.commit import CommitCheck, Outcome
 from linkwork.ledger.deployment import DEPLOYMENT_PATH
@@ -22,11 +22,13 @@ from linkwork.ledger.document_size import check_document_size
 from linkwork.ledger.listings import still_listed
 from linkwork.ledger.retirement import Retirer, entry_of, is_path_segment, not_switched
 from linkwork.ledger.shard_sets import ShardSet
+from linkwork.ledger.skips import skipping
 from linkwork.model.attempt import Attempt, RunTag, Shard
 from linkwork.model.definition import image_parts
 from linkwork.model.document import ALL_WORKS, Document, Provenance, joint_key, lenient_document
 from linkwork.model.draft import CurrentByKeys, Draft, Place
 from linkwork.model.record import Fields, Input, Record, Result, refuse_newer_format
+from linkwork.model.skip import Skip
 from linkwork.model.work import Work
 from linkwork.stores.change import ABSENT, Change
 from linkwork.stores.connect import Stores
@@ -67,6 +69,10 @@ class Ledger:
     def read(self, target: str) -> Document:
         return self._retry(partial(self._read, target))
 
+    def fields_of(self, target: str) -> Fields | None:
+        """The document as a scan gives it: not yet checked."""
+        return self._retry(partial(self._documents.read, target))
+
     def read_existing(self, target: str) -> Document:
         document = self.read(target)
         if not document.exists:
@@ -99,8 +105,8 @@ class Ledger:
 
     def matching(self, pattern: str, view: View = WHOLE) -> Iterator[Fields]:
         """The documents whose ids match the pattern. Those that cannot match are not read."""
-        start, matches = pattern.partition("*")[0], wildcard(pattern).match
-        if matches(start) and (first := self._retry(partial(self._documents.read, start))):
+        start, matches = start_of(pattern), wildcard(pattern).match
+        if matches(start) and (first := self.fields_of(start)):
             yield first
         if "*" in pattern:
             yield from (f for f in self.scan(start, view, prefix=start) if matches(f["id"]))
@@ -221,10 +227,8 @@ class Ledger:
     def _reuse(self, draft: Draft, records: Sequence[Record], replaces: Work | None) -> bool:
         check, shard = self._check(draft), draft.attempt.shard
         present, first = check.current, records[0]
-        if present and (present.newest.record.get("run"), present.oldest.started) == (
-            first["run"],
-            first["started"],
-        ):
+        stamps = ("run", "group", "started")
+        if present and all(present.oldest.record.get(name) == first.get(name) for name in stamps):
             return True  # the reply to an earlier try was lost
         if check.outcome or (present and present.identity) != (replaces and replaces.identity):
             return False
@@ -266,6 +270,17 @@ class Ledger:
         }
         return self.update(note.target, not_switched(seen, names) | Change({}, fields))
 
+    def skip(self, skip: Skip) -> None:
+        """Marks a work as skipped, unless its result has been pinned or put meanwhile."""
+        self._settle(partial(self._skip, skip))
+
+    def _skip(self, skip: Skip) -> None:
+        document = self._read(skip.target)
+        if not document.exists:
+            self._documents.ensure(skip.target, _NEW_DOCUMENT)
+        if change := skipping(document, skip, self.place, self._documents.now()):
+            self._update_or_conflict(skip.target, change)
+
     def remove(self, seen: Document, work: str | None) -> None:
         """Removes a work, or all, as the caller saw them, and retires their objects."""
         self._settle(partial(self._remove, seen, work))
@@ -287,6 +302,9 @@ class Ledger:
             elif work not in seen.record_names and (document.checkpoints or document.logs):
                 # The time of the removal ends its checkpoints, and frees its failures' logs.
                 change |= Change({}, {f"_lw.removed.{work}.since": now})
+        for work in filter(is_path_segment, document.skipped):
+            if only in (None, work):
+                change |= Change({}, unset=[f"_lw.skipped.{work}"]) | retirer.release(work)
         if change.set or change.unset:
             self._update_or_conflict(seen.target, change)
 
@@ -306,13 +324,18 @@ class Ledger:
         if not self.update(target, change):
             raise _overtaken(work.name, "pinned" if is_pinned else "changed")
 
-    def note_sheet(self, work: Work, sheet: str | None) -> None:
-        """Records which sheet, if any, a source belongs to. It does nothing after a new put."""
-        result, path = work.newest, f"works.{work.name}.sheet"
-        if result.stored and not result.shard:
-            expect = {f"works.{work.name}.attempt": result.attempt}
-            change = Change(expect, {path: sheet}) if sheet else Change(expect, unset=[path])
-            self.update(result.target, change)
+    def note_origin(
+        self, work: Work, sheet: str | None, paths: Sequence[Mapping[str, str]] = ()
+    ) -> None:
+        """Records a source's sheet, if any, and each shard's paths. After a new put, nothing."""
+        names = [result.work for result in work.results if result.stored]
+        fields: Fields = {f"works.{name}.sheet": sheet for name in names}
+        for name, own in zip(names, paths, strict=False):
+            fields[f"works.{name}.paths"] = [*map(list, own.items())]
+        expect = {f"works.{each.work}.attempt": each.attempt for each in work.results}
+        values = {path: value for path, value in fields.items() if value}
+        if names:
+            self.update(work.newest.target, Change(expect, values, [*fields.keys() - values]))
 
     def set_field(self, target: str, name: str, value: object) -> None:
         """Sets a field of the user's own. None removes it."""

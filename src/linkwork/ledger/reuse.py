@@ -20,7 +20,8 @@ from linkwork.model.record import SUCCEEDED, WITH_LINKS, Fields, Record, Result,
 from linkwork.model.work import Work
 from linkwork.stores.connect import Stores
 
-_NOT_CARRIED_OVER = ("accepted", "source", "sheet")
+_OF_THE_WHOLE = ("source", "sheet", "made_by")
+_NOT_CARRIED_OVER = ("accepted", *_OF_THE_WHOLE)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,6 @@ def records_for(draft: Draft, earlier: Mapping[int, Record], place: Place) -> li
                 "started": attempt.started,
             }
             | ({"shard": asdict(shard)} if shard else {})
-            | {name: value for name, value in draft.account.items() if name in ("source", "sheet")}
+            | {name: value for name, value in draft.account.items() if name in _OF_THE_WHOLE}
         )
     return records

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from linkwork.core.names import prefix_of, short_hash, whole_work
-from linkwork.model.wiring import Dependency, Recipe, Wiring
+from linkwork.model.wiring import Recipe, Wiring
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class RunTag:
     forced_at: str | None = None  # checkpoints from before this time are not resumed
     # For each work that it gathers, the sources that make a target a member.
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # By a gather's position in the wiring, as text: the targets that its `where` has found, which
+    # spares the step a scan of all, and the members without which it goes ahead.
+    members: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    failed: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,3 @@ class StepSettings:
     checkpoint_interval: float | None = None
     job: str | None = None  # what tells its Job from any other
     command: str | None = None  # under `lw run`, a hash of the program and its arguments
-
-    @property
-    def dependencies(self) -> tuple[Dependency, ...]:
-        return self.wiring.dependencies

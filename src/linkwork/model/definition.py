@@ -1,7 +1,7 @@
 """What a pipeline file and a template both say: how one work is made, and from what."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,7 @@ class Program:
     checkpoint: float | None = None
     resources: Mapping[str, str] = field(default_factory=dict)  # Kubernetes quantities
     pod: Resource = field(default_factory=dict)
+    more_memory: tuple[str, ...] = ()  # the rest of a list under `memory`
 
     @property
     def cores(self) -> float:
@@ -78,6 +79,7 @@ class Definition:
     runs_in_a_pod: bool = False  # and so gets the variables and mounts of one
     # As format 2 would have hashed it, where the names of a template's Secrets counted.
     former_recipe: Recipe | None = None
+    more_memory: tuple[str, ...] = ()  # the sizes to try in turn after a kill for memory
 
     @property
     def is_from_file(self) -> bool:
@@ -116,7 +118,7 @@ class Expectation:
 
     definition: Definition
     needs_image: bool
-    sources: frozenset[str]  # a target that has these is a member of a gather of this work
+    sources: frozenset[str]  # its own: it applies on the targets that have these
 
     @property
     def wiring(self) -> Wiring:
@@ -125,6 +127,12 @@ class Expectation:
     @property
     def recipe(self) -> Recipe | None:
         return self.definition.recipe
+
+    def is_meant_for(self, target: str, works: Container[str]) -> bool:
+        """False if it belongs on another target, or this one has none of its sources."""
+        if self.wiring.target:
+            return self.wiring.target == target
+        return not self.sources or any(source in works for source in self.sources)
 
 
 def image_parts(recipe: Recipe | None) -> dict[str, str]:

@@ -21,6 +21,7 @@ from linkwork.model.record import (
     parse_inputs,
     parse_result,
 )
+from linkwork.model.skip import Skip
 from linkwork.model.wiring import Recipe
 from linkwork.model.work import Work
 
@@ -103,6 +104,7 @@ class Document:
         self.history = self._section("_lw", "history")
         self.staged = self._section("_lw", "staged")
         self.removed = self._section("_lw", "removed")
+        self.skipped = self._section("_lw", "skipped")
         self.logs = self._section("_lw", "logs")
         self.checkpoints = self._section("_lw", "checkpoints")
         self._works: dict[str, Work | None] = {}
@@ -160,6 +162,17 @@ class Document:
                 return Provenance.parse(self.target, work, fields)
         return None
 
+    def skip_of(self, work: str) -> Skip | None:
+        """A record wins over a mark, and a damaged mark counts as none."""
+        with suppress(TypeError):
+            if work in self.skipped and work not in self.record_names:
+                return Skip.parse(self.target, work, self.skipped[work])
+        return None
+
+    @property
+    def works_and_skips(self) -> list[str]:
+        return [*self.record_names, *filter(self.skip_of, self.skipped)]
+
     def was_removed_between(self, work: str, started: datetime, now: datetime) -> bool:
         entries = (self.removed.get(name) for name in (work, ALL_WORKS))
         times = (entry.get("since") for entry in entries if isinstance(entry, Mapping))
@@ -180,6 +193,10 @@ class Document:
         return work
 
     def no_such_work(self, name: str) -> NotFound:
+        if skip := self.skip_of(name):
+            return NotFound(
+                f"work {quoted(name)} is skipped on target {quoted(self.target)}: {skip.reason}."
+            )
         return NotFound(
             f"target {quoted(self.target)} has no work {quoted(name)}.",
             f"It has: {listing(self.record_names)}.",

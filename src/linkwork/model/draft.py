@@ -30,6 +30,8 @@ class Draft:
     matrix: Variables = field(default_factory=dict)
     is_source: bool = False
     sheet: str | None = None  # of a source
+    paths: Mapping[str, str] = field(default_factory=dict)  # from which a source's artifacts came
+    made_by: Mapping[str, str] = field(default_factory=dict)
     has_links: bool = False
     # For each directory among the artifacts, how many files, links and empty directories it holds.
     leaves: Sequence[int] = ()
@@ -59,6 +61,10 @@ class Draft:
             fields["source"] = True
         if self.sheet:
             fields["sheet"] = self.sheet
+        if self.paths:  # as pairs, since a key must not hold a dot
+            fields["paths"] = [*map(list, self.paths.items())]
+        if self.made_by:
+            fields["made_by"] = dict(self.made_by)
         if attempt.group:
             fields["group"] = attempt.group
         if run:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from linkwork.core.errors import BadData
 from linkwork.core.names import record_name, whole_work
 from linkwork.core.text import quoted
 from linkwork.model.attempt import Shard
-from linkwork.model.wiring import Recipe, Variables
+from linkwork.model.wiring import Conditions, Recipe, Selection, Variables, conditions_in
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
@@ -19,6 +20,7 @@ FORMAT = 3  # of the records that are written. An older gc leaves their target a
 SUCCEEDED = "Succeeded"
 Fields = dict[str, Any]
 WITH_LINKS = {"features": ["links"]}  # in the record of a result that holds linked objects
+_LISTS_OF_A_GATHER = ("sources", "where", "failed")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,17 @@ class Input:
     sources: tuple[str, ...] = dataclasses.field(
         default=(), compare=False
     )  # which each member had to have
+    where: Conditions = ()
+    # The members without which a partial gather went ahead. Its hash covers them.
+    failed: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+
+    @property
+    def is_gather(self) -> bool:
+        return self.members is not None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.work, self.target, self.where)
 
     @property
     def mark(self) -> tuple[str | None, ...]:
@@ -121,6 +134,13 @@ class Result:
     def matrix(self) -> Variables:
         values: Variables = self.record.get("matrix", {}) if self.stored else {}
         return values
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """Of a source: the path from which each artifact came, as a sheet or the file gave it."""
+        with suppress(TypeError, ValueError):
+            return dict(self.record.get("paths", ()))
+        return {}
 
     @property
     def metadata(self) -> Record:
@@ -215,8 +235,15 @@ def parse_inputs(record: Record) -> tuple[Input, ...]:
     ]
     for item in optional(record, "gathered", list) or ():
         pattern, work, digest = (field(item, name, str) for name in ("pattern", "work", "digest"))
-        count, sources = whole_number(item, "count"), optional(item, "sources", list) or ()
-        inputs.append(Input(pattern, work, digest, members=count, sources=(*map(str, sources),)))
+        sources, where, failed = (optional(item, n, list) or () for n in _LISTS_OF_A_GATHER)
+        try:
+            conditions = conditions_in(where)
+        except ValueError:
+            raise TypeError('"where" is not a list of conditions') from None
+        read = Input(pattern, work, digest, members=whole_number(item, "count"), where=conditions)
+        inputs.append(
+            dataclasses.replace(read, sources=(*map(str, sources),), failed=(*map(str, failed),))
+        )
     return tuple(inputs)
 
 
@@ -224,12 +251,16 @@ def inputs_as_fields(inputs: Sequence[Input]) -> dict[str, Any]:
     """The fields `inputs` and `gathered` of a record. The reverse of `parse_inputs`."""
     gathered = [
         {"work": read.work, "pattern": read.target, "count": read.members, "digest": read.attempt}
-        | ({"sources": list(read.sources)} if read.sources else {})
+        | {name: _as_lists(value) for name in _LISTS_OF_A_GATHER if (value := getattr(read, name))}
         for read in inputs
-        if read.members
+        if read.is_gather
     ]
-    single = [input_fields(read) for read in inputs if not read.members]
+    single = [input_fields(read) for read in inputs if not read.is_gather]
     return {"inputs": single} | ({"gathered": gathered} if gathered else {})
+
+
+def _as_lists(value: object) -> object:
+    return [*map(_as_lists, value)] if isinstance(value, tuple | list) else value
 
 
 def input_fields(read: Input) -> dict[str, Any]:

@@ -1,19 +1,59 @@
-"""What a work reads and writes, and into how many shards it falls."""
+"""What a work reads and writes, when it is made, and into how many shards it falls."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from linkwork.core.names import parse_target, parse_work
-from linkwork.core.text import quoted
+from linkwork.core.names import PLAIN_STAR, parse_target, parse_work, wildcard
+from linkwork.core.text import printable, quoted
 
 MOST_SHARDS = 10_000
-REFERENCE = re.compile(r"\$\{(?P<work>[0-9a-zA-Z][0-9a-zA-Z_-]*)\.(?P<key>[^}]+)\}")
+REFERENCE = re.compile(r"\$\{(?P<name>[0-9a-zA-Z][0-9a-zA-Z_-]*)\.(?P<key>[^}]+)\}")
+OWN_TARGET = "${target}"
+PLAIN_DOLLAR = "${$}"  # a $ from a param's value, which must not start a reference
+PLACEHOLDER = re.compile(rf"{REFERENCE.pattern}|{re.escape(OWN_TARGET)}|{re.escape(PLAIN_DOLLAR)}")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Recipe = Mapping[str, str]  # a hash of each part of a definition that shapes its result
 Variables = Mapping[str, str]
+
+
+class Condition(NamedTuple):
+    """One entry of `when` or `where`, such as `sample.layout: [paired, mate*]`."""
+
+    name: str
+    key: str
+    patterns: tuple[str, ...]
+
+    def holds_for(self, text: str) -> bool:
+        """A wildcard does not match an empty cell."""
+        return any(wildcard(each).match(text) for each in self.patterns if text or not each)
+
+    @property
+    def subject(self) -> str:
+        return printable(f"{self.name}.{self.key}")
+
+    @property
+    def wanted(self) -> str:
+        return " or ".join(quoted(each.replace(PLAIN_STAR, "*")) for each in self.patterns)
+
+
+Conditions = tuple[Condition, ...]
+
+
+class Selection(NamedTuple):
+    """Whose results a gather reads."""
+
+    work: str
+    pattern: str
+    where: Conditions = ()
+
+    def __str__(self) -> str:
+        where = " and ".join(f"{each.subject} is {each.wanted}" for each in self.where)
+        named = printable(f"{self.work}@{self.pattern.replace(PLAIN_STAR, '*')}")
+        return f"{named} where {where}" if where else named
 
 
 @dataclass(frozen=True)
@@ -22,22 +62,54 @@ class Dependency:
 
     work: str
     version: str | None = None
-    target: str | None = None  # None: the step's own
+    target: str | None = None  # None: the step's own. It may hold references.
     items: tuple[str, ...] = ()
-    # Only a `${work.key}` names it, so the program is given that value and nothing else.
+    # Only a `${work.key}` or `when` names it, so the program is given no more than that value.
     is_implied: bool = field(default=False, compare=False)
+    alias: str | None = None  # the name of an entry in the long form
+    metadata: tuple[str, ...] | None = None  # the keys that the program sees. None: all
+
+    @property
+    def name(self) -> str:
+        """Its directory under `in/`, and what references call it."""
+        return self.alias or self.work
+
+    @property
+    def has_references(self) -> bool:
+        return bool(self.target and PLACEHOLDER.search(self.target))
 
 
 @dataclass(frozen=True)
 class Gather:
-    """A work, read from all the other targets whose id matches."""
+    """A work, read from all the targets whose id matches, and whose sources meet `where`."""
 
     work: str
     pattern: str
     items: tuple[str, ...] = ()
+    alias: str | None = None
+    metadata: tuple[str, ...] | None = None
+    where: Conditions = ()
+    is_partial: bool = False  # it goes ahead without the members that have failed
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.work
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.work, self.pattern, self.where)
+
+    @property
+    def texts(self) -> list[str]:
+        """Those that may hold references."""
+        return [self.pattern, *(pattern for each in self.where for pattern in each.patterns)]
 
     def __str__(self) -> str:
-        return f"{self.work}@{self.pattern}"
+        return str(self.selection)
+
+
+def are_optional(items: Sequence[str]) -> bool:
+    return bool(items) and all(item.endswith("?") for item in items)
 
 
 def parse_variable_name(name: str) -> str:
@@ -53,9 +125,8 @@ def parse_variable_name(name: str) -> str:
     return name
 
 
-def works_referred_to(variables: Variables) -> list[str]:
-    found = (match["work"] for value in variables.values() for match in REFERENCE.finditer(value))
-    return sorted(set(found))
+def names_referred_to(texts: Iterable[str]) -> list[str]:
+    return sorted({match["name"] for text in texts for match in REFERENCE.finditer(text)})
 
 
 @dataclass(frozen=True)
@@ -99,6 +170,45 @@ class Wiring:
     env: Variables = field(default_factory=dict)  # in which `${work.key}` is resolved
     # Its shards are not told their index or their number, so a new shard disturbs no other.
     hides_index: bool = field(default=False, compare=False)
+    when: Conditions = ()
+    skipped_because: str | None = None  # its `when` asks for another value of a param
+    target: str | None = None  # the only one on which it is made
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Wiring":
+        """The reverse of `dataclasses.asdict`."""
+        own = _with_tuples(fields)
+        matrix, gathers = own.get("matrix"), map(_with_tuples, own["gathers"])
+        own["dependencies"] = tuple(Dependency(**_with_tuples(d)) for d in own["dependencies"])
+        own["gathers"] = tuple(
+            replace(Gather(**g), where=conditions_in(g["where"])) for g in gathers
+        )
+        own["matrix"] = matrix and Matrix(tuple((n, tuple(each)) for n, each in matrix["axes"]))
+        own["when"] = conditions_in(own["when"])
+        return cls(**own)
+
+    def entry(self, name: str) -> Dependency:
+        return next(each for each in self.dependencies if each.name == name)
+
+    @property
+    def names_judged(self) -> list[str]:
+        """The entries whose metadata `when` looks at."""
+        return sorted({condition.name for condition in self.when})
+
+    @property
+    def names_for_targets(self) -> list[str]:
+        """The entries whose metadata says which other targets it reads."""
+        targets = [each.target for each in self.dependencies if each.target]
+        return names_referred_to([*targets, *(t for each in self.gathers for t in each.texts)])
+
+    def can_do_without(self, needed: Dependency) -> bool:
+        """Whether it still runs if that dependency is skipped."""
+        return are_optional(needed.items) and needed.name not in (
+            self.split,
+            *self.names_judged,
+            *self.names_for_targets,
+            *names_referred_to(self.env.values()),
+        )
 
     @property
     def has_counted_shards(self) -> bool:
@@ -111,29 +221,42 @@ class Wiring:
         return [each.work for each in reads]
 
 
-def with_works_referred_to(
-    dependencies: tuple[Dependency, ...], env: Variables
-) -> tuple[Dependency, ...]:
-    """`${work.key}` makes that work a dependency."""
-    named = {dependency.work: dependency for dependency in dependencies}
-    for work in works_referred_to(env):
-        if other := named.setdefault(work, Dependency(work, is_implied=True)).target:
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
+
+
+def conditions_in(listed: Iterable[Any]) -> Conditions:
+    """As JSON or BSON gives them back. Raises TypeError or ValueError."""
+    return tuple(Condition(name, key, tuple(patterns)) for name, key, patterns in listed)
+
+
+def with_implied(wiring: Wiring, names: Iterable[str]) -> Wiring:
+    """A name in `${name.key}` or in `when` is a dependency, also if `depends` lacks it."""
+    named = {dependency.name: dependency for dependency in wiring.dependencies}
+    for name in names:
+        entry = named.setdefault(name, Dependency(name, is_implied=True))
+        if entry.target and not entry.alias:
             raise ValueError(
-                f"refers to {quoted(work)} on the step's own target, but that work is read from "
-                f"{quoted(other)}. Let the program take the value from a file"
+                f"refers to {quoted(name)} on the step's own target, but that work is read from "
+                f"{quoted(entry.target)}. Give that entry a name of its own, as in "
+                f"other: {{work: {name}, target: ...}}"
             )
-    return tuple(named.values())
+    return replace(wiring, dependencies=tuple(named.values()))
 
 
 def check_gathers(gathers: Sequence[Gather], dependencies: Sequence[Dependency]) -> None:
-    downloaded = {dependency.work for dependency in dependencies if dependency.items}
+    downloaded = {dependency.name for dependency in dependencies if dependency.items}
+    first_of: dict[str, Gather] = {}
     for gather in gathers:
-        if gather.items and gather.work in downloaded:
+        if gather.items and gather.name in downloaded:
             raise ValueError(
-                f"takes items from {quoted(gather.work)}, as a dependency does, and both would "
-                "lie in one directory. Keep one"
+                f"takes items from {quoted(gather.name)}, as a dependency does, and both would "
+                f"lie in one directory. Keep one, or rename one, as in all: {{work: {gather.work}}}"
             )
-    for name, times in Counter(map(str, gathers)).items():
+        first = first_of.setdefault(gather.name, gather)
+        if first is not gather and (first.alias or gather.alias):
+            raise ValueError(f"has two entries for in/{gather.name}. Rename one")
+    for (name, _), times in Counter((str(each), each.name) for each in gathers).items():
         if times > 1:
             raise ValueError(f"names {quoted(name)} twice. Keep one")
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from linkwork.core.names import joint_hash
 from linkwork.core.text import iso_time, quoted
 from linkwork.model.record import FORMAT, SUCCEEDED, Input, Result, may_be_source
-from linkwork.model.wiring import Recipe
+from linkwork.model.wiring import Recipe, Variables
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,10 @@ class Work:
 
     @cached_property
     def digest(self) -> str | None:
-        digests = [
-            result.digest + (json.dumps(result.matrix, sort_keys=True) if result.matrix else "")
-            for result in self.results
-            if result.digest
-        ]
+        digests = [(result.digest, result.matrix) for result in self.results if result.digest]
         if self.incomplete_reason or len(digests) < len(self.results):
             return None
-        return joint_hash(digests) if self.shard_count else digests[0]
+        return joint_digest(digests) if self.shard_count else digests[0][0]
 
     @cached_property
     def identity(self) -> Input:
@@ -127,4 +123,9 @@ class Work:
         """What it read, apart from an earlier result of its own."""
         own = (self.newest.target, self.name)
         inputs = dict.fromkeys(read for result in self.results for read in result.inputs)
-        return [read for read in inputs if read.members or (read.target, read.work) != own]
+        return [read for read in inputs if read.is_gather or (read.target, read.work) != own]
+
+
+def joint_digest(shards: Sequence[tuple[str, Variables]]) -> str:
+    """Of a sharded result, from each shard's digest and matrix values."""
+    return joint_hash(d + (json.dumps(m, sort_keys=True) if m else "") for d, m in shards)

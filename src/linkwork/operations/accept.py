@@ -9,8 +9,9 @@ from linkwork.model.definition import Expectation
 from linkwork.model.document import Provenance
 from linkwork.model.draft import CurrentByKeys
 from linkwork.model.work import Work
-from linkwork.resolve.currency import Currency
+from linkwork.resolve.currency import Currency, step_of
 from linkwork.resolve.definition_changes import other_shards
+from linkwork.resolve.dependencies import wiring_on_its_target
 from linkwork.resolve.image_changes import accepted_recipe
 
 
@@ -52,7 +53,7 @@ def _note_for(present: Work, expected: Expectation, currency: Currency) -> Curre
         raise BadData("its version changed, which asks for a new result.")
     if made.is_outside_image and expected.needs_image:
         raise BadData("it was made outside its image.")
-    for needed in expected.wiring.dependencies:
+    for needed in wiring_on_its_target(step_of(target, expected), currency.document).dependencies:
         if currency.why_out_of_date(needed.target or target, needed.work):
             raise BadData(f"its input {quoted(needed.work)} is stale or missing.")
     if (resolved := currency.resolve(target, expected)) is None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,6 +38,7 @@ class RunnerChoice:
     namespace: str | None
     local: bool = False
     docker: bool = False
+    params: Mapping[str, str] = field(default_factory=dict)  # from --set
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,10 @@ def runs_here(settings: EngineSettings) -> bool:
             "there is no linkwork.yaml here, and templates run only as Jobs.",
             "Name a file with -f.",
         )
+    if choice.params and not choice.file:
+        raise BadUsage(
+            "--set is for a pipeline file's params.", "For templates, give it to `lw render`."
+        )
     is_local = bool(choice.file and (choice.local or choice.docker or is_embedded))
     if is_local and choice.namespace:
         raise BadUsage(
@@ -113,7 +118,7 @@ def load_as_submitted(
     choice = settings.choice
     # The cluster is asked only if a work needs that, and for a file only once.
     api = cache(partial(open_api, choice.namespace, Retry(0) if choice.file else stores.retry))
-    pipeline = load_file(choice.file) if choice.file else _load_templates(api())
+    pipeline = load_file(choice.file, choice.params) if choice.file else _load_templates(api())
     if not uses_images:
         return pipeline
 
@@ -135,10 +140,15 @@ def load_as_submitted(
 
 
 def open_engine(
-    settings: EngineSettings, stores: Stores, work: str | None = None, *, pulls: bool = True
+    settings: EngineSettings,
+    stores: Stores,
+    work: str | None = None,
+    *,
+    pulls: bool = True,
+    is_service: bool = False,
 ) -> Engine:
-    """With a `work`, it is for one submit of that. Without, it is for a service."""
-    choice, seconds_kept = settings.choice, 0 if work else _SECONDS_AN_IMAGE_IS_KEPT
+    """With a `work`, it is only for making that."""
+    choice, seconds_kept = settings.choice, _SECONDS_AN_IMAGE_IS_KEPT if is_service else 0
     if runs_here(settings) and choice.file:
         local = _local_engine(choice.file, settings)
         if not choice.docker:
@@ -149,7 +159,11 @@ def open_engine(
     api = open_api(choice.namespace, stores.retry)
     from linkwork.runners.kubernetes.runner import KubernetesRunner
 
-    load = partial(load_file, choice.file) if choice.file else partial(_load_templates, api)
+    load = (
+        partial(load_file, choice.file, choice.params)
+        if choice.file
+        else partial(_load_templates, api)
+    )
     lookup = _image_lookup(settings, for_pods=True, kind_cluster=api.kind_cluster)
     lookup = replace(lookup, seconds_kept=seconds_kept)
     runner = KubernetesRunner(api, own_image(settings.image), settings.rules)
@@ -197,13 +211,13 @@ def _local_engine(file: Path, settings: EngineSettings) -> Engine:
         kill_after=settings.kill_after,
         uses_docker=settings.choice.docker,
     )
-    return Engine(partial(load_file, file), runner, cores)
+    return Engine(partial(load_file, file, settings.choice.params), runner, cores)
 
 
-def load_file(file: Path) -> Pipeline:
+def load_file(file: Path, params: Mapping[str, str] | None = None) -> Pipeline:
     from linkwork.pipeline.file import load_pipeline
 
-    return load_pipeline(file)
+    return load_pipeline(file, params)
 
 
 def tell_what_code_holds_back(pipeline: Pipeline) -> None:

@@ -1,7 +1,13 @@
-"""Sources: the results of `lw put` and `lw import`, which nothing can make again."""
+"""Stores a source: a result of `lw put` or `lw import`, which nothing can make again."""
 
+import getpass
+import os
+import secrets
+import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
 from shlex import join
 from typing import Any, Literal
 
@@ -10,18 +16,38 @@ from linkwork.artifacts.loading import check_sizes, load_result
 from linkwork.artifacts.outputs import Outputs, digest_of
 from linkwork.core.errors import BadData, Unavailable
 from linkwork.core.log import logger
+from linkwork.core.names import record_name
 from linkwork.core.progress import Progress
-from linkwork.core.text import listing, quoted
+from linkwork.core.text import listing, printable, quoted
 from linkwork.ledger.commit import Outcome
 from linkwork.ledger.history import SHOWN_DIGITS
 from linkwork.ledger.journal import Journal
 from linkwork.ledger.ledger import Ledger
-from linkwork.model.attempt import Attempt
+from linkwork.ledger.reuse import records_for
+from linkwork.model.attempt import Attempt, Shard
 from linkwork.model.draft import Draft
+from linkwork.model.record import Result
+from linkwork.model.wiring import Variables
 from linkwork.model.work import Work
 from linkwork.step.plan import Plan
 from linkwork.step.publish import check_publishable, commit, draft_of, pinned, tell_of
 from linkwork.stores.connect import Stores
+
+
+@dataclass(frozen=True)
+class Part:
+    """What a source holds or, with a `matrix`, one of its shards."""
+
+    outputs: Outputs
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    matrix: Variables = field(default_factory=dict)
+    paths: Mapping[str, str] = field(default_factory=dict)  # as typed, by their artifacts' names
+
+
+@dataclass(frozen=True)
+class Put:
+    fate: Literal["new", "changed", "unchanged", "pinned"]
+    loss: str | None = None  # which files the new result lacks, and the way back
 
 
 def put_files(
@@ -33,101 +59,179 @@ def put_files(
     stores: Stores,
     progress: Progress,
 ) -> None:
-    outputs = Outputs.named(paths, stores)
+    part = Part(Outputs.named(paths, stores), metadata)
     attempt = Ledger(stores).begin(target, work, version)
     with Journal(stores.journal, attempt, "publishing", progress):
-        put = store_source(attempt, outputs, metadata, stores, progress)
+        put = store_source(attempt, [part], stores, progress)
         if put.fate == "pinned":
             raise pinned(target, work)
     if put.fate == "unchanged":
         logger().info(f"work {quoted(work)} on target {quoted(target)} already holds exactly this")
     else:
-        tell_of(Outcome.COMMITTED, put.draft)
+        tell_of(Outcome.COMMITTED, _draft_of(attempt, part, None))
     if put.loss:
         logger().warning(put.loss)
 
 
-@dataclass(frozen=True)
-class Put:
-    fate: Literal["new", "changed", "unchanged", "pinned"]
-    draft: Draft
-    loss: str | None = None  # which files the new result lacks, and the way back
-
-
 def store_source(
     attempt: Attempt,
-    outputs: Outputs,
-    metadata: Mapping[str, Any],
+    parts: Sequence[Part],
     stores: Stores,
     progress: Progress,
     *,
     sheet: str | None = None,
 ) -> Put:
-    """Stores files as a source, unless they are already there or the present result is pinned.
+    """Stores the parts as a source, unless they are already there or the present result is pinned.
 
     Without a `sheet`, the new result belongs to the sheet of the result that it replaces.
     """
     ledger = Ledger(stores)
     present = Work.of(attempt.work, ledger.read(attempt.target).readable_results(attempt.work))
     sheet = sheet or (present.sheet if present else None)
-    draft = replace(draft_of(Plan(attempt), outputs, metadata), is_source=True, sheet=sheet)
-    contents = _contents_of(present, stores) if present else None
-    if present:
-        is_same = contents is not None and _is_already(present, contents, draft, outputs, stores)
-        if is_same or present.is_pinned:
-            if present.sheet != sheet:
-                ledger.note_sheet(present, sheet)
-            return Put("unchanged" if is_same else "pinned", draft)
+    held = Held(present, stores)
+    kept = held.same_as(parts, attempt.version)
+    if present and held.is_all(kept, parts):
+        note_origin(present, sheet, [part.paths for part in parts], ledger)
+        return Put("unchanged")
+    if present and present.is_pinned:
+        note_origin(present, sheet, [], ledger)
+        return Put("pinned")
     check_publishable(attempt, stores)
-    outcome = commit(draft, outputs, stores, progress)
+    if parts[0].matrix:
+        outcome = _commit_shards(attempt, parts, kept, present, sheet, stores, progress)
+    else:
+        outcome = commit(_draft_of(attempt, parts[0], sheet), parts[0].outputs, stores, progress)
     if outcome is Outcome.PINNED:
-        return Put("pinned", draft)
+        return Put("pinned")
     if outcome is not Outcome.COMMITTED:
         raise Unavailable(
             f"work {quoted(attempt.work)} on target {quoted(attempt.target)} was replaced or "
             "removed meanwhile, so these files were not stored.",
             "Run the command again.",
         )
-    if present is None:
-        return Put("new", draft)
-    return Put("changed", draft, _loss(present, contents, outputs))
+    return Put("changed", _loss(present, held, parts)) if present else Put("new")
 
 
-def _contents_of(work: Work, stores: Stores) -> Contents | None:
-    try:
-        return load_result(work.newest, stores) if work.newest.stored else None
-    except BadData:  # its manifest is lost, which is a reason to put it again
-        return None
+def note_origin(
+    present: Work, sheet: str | None, paths: Sequence[Mapping[str, str]], ledger: Ledger
+) -> None:
+    """Unless its records say so already. `lw put` knows no paths, and leaves them."""
+    paths = paths if any(paths) else []
+    if present.sheet != sheet or (paths and paths != [each.paths for each in present.results]):
+        ledger.note_origin(present, sheet, paths)
 
 
-def _is_already(
-    present: Work, contents: Contents, draft: Draft, outputs: Outputs, stores: Stores
-) -> bool:
-    """Whether the present result is exactly this one, with the same links and no object missing."""
-    result = present.newest
-    ours = draft.attempt.version, draft.size, draft.metadata
-    if (result.version, present.size, result.metadata) != ours:
-        return False
-    if not (present.is_source or present.is_pinned):
-        return False
-    addresses = {entry.path: entry.url for entry in outputs.linked if entry.bucket}
-    if addresses != {entry.path: entry.url for entry in contents.entries if entry.bucket}:
-        return False
-    outputs.hash_files()
-    if present.digest != digest_of(outputs.entries, draft.metadata):
-        return False
-    try:
-        check_sizes(contents, stores)
-    except BadData:
-        return False
-    return True
+def _draft_of(attempt: Attempt, part: Part, sheet: str | None) -> Draft:
+    draft = draft_of(Plan(attempt, matrix=part.matrix), part.outputs, part.metadata)
+    return replace(draft, is_source=True, sheet=sheet, paths=part.paths, made_by={"user": _user()})
 
 
-def _loss(earlier: Work, contents: Contents | None, outputs: Outputs) -> str | None:
+@cache
+def _user() -> str:
+    name = str(os.getuid())
+    with suppress(KeyError, OSError):  # in a container, a user may have no name
+        name = getpass.getuser()
+    return printable(f"{name}@{socket.gethostname()}")
+
+
+def _commit_shards(
+    attempt: Attempt,
+    parts: Sequence[Part],
+    kept: Mapping[int, Result],
+    present: Work | None,
+    sheet: str | None,
+    stores: Stores,
+    progress: Progress,
+) -> Outcome:
+    """They replace the present result together. Those that it holds already are not uploaded."""
+    ledger, outcome = Ledger(stores), Outcome.COMMITTED
+
+    def draft(index: int) -> Draft:
+        own = replace(attempt, work=record_name(attempt.work, index), id=secrets.token_hex(16))
+        shard = Shard(index, len(parts))
+        return _draft_of(replace(own, shard=shard, job=attempt.id), parts[index], sheet)
+
+    if kept:
+        first = draft(0)
+        records = {
+            index: {**result.record, "paths": [*map(list, parts[index].paths.items())]}
+            for index, result in kept.items()
+        }
+        if not ledger.reuse(first, records_for(first, records, ledger.place), present):
+            return Outcome.SUPERSEDED
+    for index in (each for each in range(len(parts)) if each not in kept):
+        outcome = commit(draft(index), parts[index].outputs, stores, progress)
+        if outcome not in (Outcome.COMMITTED, Outcome.STAGED):
+            break
+    return outcome
+
+
+class Held:
+    """What the present result holds. Each manifest is read once, and only if it is asked for."""
+
+    def __init__(self, present: Work | None, stores: Stores) -> None:
+        self.present, self._stores = present, stores
+        self._contents: dict[str, Contents | None] = {}
+        self._is_whole: dict[str, bool] = {}
+
+    def contents_of(self, result: Result) -> Contents | None:
+        """None if its manifest is lost, which is a reason to put it again."""
+        if result.work not in self._contents:
+            self._contents[result.work] = None
+            with suppress(BadData):
+                if result.stored:
+                    self._contents[result.work] = load_result(result, self._stores)
+        return self._contents[result.work]
+
+    def is_whole(self, result: Result) -> bool:
+        if result.work not in self._is_whole:
+            self._is_whole[result.work] = False
+            with suppress(BadData):
+                if contents := self.contents_of(result):
+                    check_sizes(contents, self._stores)
+                    self._is_whole[result.work] = True
+        return self._is_whole[result.work]
+
+    def same_as(self, parts: Sequence[Part], version: str) -> dict[int, Result]:
+        """By a part's index, the result that is exactly it."""
+        present = self.present
+        if not (present and (present.is_source or present.is_pinned)):
+            return {}
+        by_matrix = {frozenset(each.matrix.items()): each for each in present.results}
+        return {
+            index: result
+            for index, part in enumerate(parts)
+            if (result := by_matrix.get(frozenset(part.matrix.items())))
+            if bool(result.shard) == bool(part.matrix) and result.version == version
+            if self._is_already(result, part)
+        }
+
+    def is_all(self, kept: Mapping[int, Result], parts: Sequence[Part]) -> bool:
+        if self.present is None or self.present.incomplete_reason:
+            return False
+        return [*map(kept.get, range(len(parts)))] == [*self.present.results]
+
+    def _is_already(self, result: Result, part: Part) -> bool:
+        """With the same links, and no object missing."""
+        outputs = part.outputs
+        size = sum(entry.size for entry in outputs.entries)
+        if (result.stored and result.stored.size, result.metadata) != (size, part.metadata):
+            return False
+        if not (contents := self.contents_of(result)):
+            return False
+        addresses = {entry.path: entry.url for entry in outputs.linked if entry.bucket}
+        if addresses != {entry.path: entry.url for entry in contents.entries if entry.bucket}:
+            return False
+        outputs.hash_files()
+        return result.digest == digest_of(outputs.entries, part.metadata) and self.is_whole(result)
+
+
+def _loss(earlier: Work, held: Held, parts: Sequence[Part]) -> str | None:
     """A warning that names the files that the new result lacks, and how to get them back."""
-    kept = {"", *(entry.path for entry in outputs.entries)}
+    kept = {"", *(entry.path for part in parts for entry in part.outputs.entries)}
     labels = (label for result in earlier.results for label in result.artifacts)
-    if contents and not earlier.shard_count:  # of a directory that is gone, only its name
+    if not earlier.shard_count and (contents := held.contents_of(earlier.newest)):
+        # Of a directory that is gone, only its name.
         labels = (entry.label for entry in contents.entries if entry.parent in kept)
     if not (gone := {label for label in labels if label.rstrip("/") not in kept}):
         return None

@@ -1,24 +1,36 @@
-"""Brings one work up to date on many targets."""
+"""Brings a pipeline's sources up to date, and then one work or all on many targets."""
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from linkwork.core.errors import BadConfig, BadUsage, NotFound
+from linkwork.core.errors import BadConfig, BadUsage, Failure, NotFound
 from linkwork.core.log import logger
+from linkwork.core.names import Key
 from linkwork.core.text import counted, listing, quoted
 from linkwork.ledger.ledger import Ledger
-from linkwork.model.document import lenient_document
 from linkwork.operations.engine import EngineSettings, open_engine, tell_what_code_holds_back
+from linkwork.operations.importing.removed_rows import LostRows
 from linkwork.operations.submit_report import SubmitReport
 from linkwork.pipeline.goal import Need
 from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.placing import place
 from linkwork.pipeline.submission import Submission
 from linkwork.status.states import Status
 from linkwork.stores.connect import Stores
-from linkwork.stores.ports import NAMES
+from linkwork.stores.rehearsal import rehearsing
 
 _JOBS_AT_ONCE = 10
 _RUNS_FOR_A_CORE = 10  # enough to fill it with works of `cpu: 0.1`
+
+
+@dataclass(frozen=True)
+class SubmitOptions:
+    max_jobs: int | None = None
+    force: bool = False
+    resume: bool = False
+    is_dry_run: bool = False
+    lost_rows: LostRows = "refuse"
 
 
 class Submit:
@@ -26,73 +38,130 @@ class Submit:
 
     def __init__(
         self,
-        work: str,
+        work: str | None,
         settings: EngineSettings,
         stores: Stores,
         on_change: Callable[[Status], None],
-        *,
-        max_jobs: int | None,
-        force: bool,
-        resume: bool = False,
-        is_dry_run: bool = False,
+        options: SubmitOptions,
     ) -> None:
-        if resume and not force:
+        """Without a `work`, it makes all."""
+        if options.resume and not options.force:
             raise BadUsage("--resume goes with --force.", "Any other submit carries on by itself.")
-        self._resume = resume
-        self._work, self._force, self._ledger = work, force, Ledger(stores)
-        self.engine = engine = open_engine(settings, stores, work, pulls=not is_dry_run)
-        self._pipeline = pipeline = engine.load()
-        pipeline.needed_for(work)
-        limit = max_jobs or (engine.cores * _RUNS_FOR_A_CORE if engine.cores else _JOBS_AT_ONCE)
-        self.report = SubmitReport(work, on_change, keeps_logs=pipeline.is_file, is_forced=force)
-        self.submission = Submission(pipeline, self._ledger, engine.runner, limit, self.report)
+        if options.force and not work:
+            raise BadUsage("--force needs a WORK.", "It runs every shard of that one again.")
+        self._work, self._options, self._settings, self._stores = work, options, settings, stores
+        self._ledger = Ledger(rehearsing(stores) if options.is_dry_run else stores)
+        self.engine = engine = open_engine(settings, stores, work, pulls=not options.is_dry_run)
+        self.pipeline = pipeline = engine.load()
+        self._works = [work] if work else [*pipeline.definitions, *pipeline.problems]
+        ordered = [each.work for each in pipeline.needed_for(*self._works)]
+        if options.lost_rows != "refuse" and not pipeline.sources:
+            raise BadUsage(f"--{options.lost_rows} is for the sheets under a file's `sources`.")
+        limit = engine.cores * _RUNS_FOR_A_CORE if engine.cores else _JOBS_AT_ONCE
+        self.report = SubmitReport(
+            work, on_change, keeps_logs=pipeline.is_file, is_forced=options.force, works=ordered
+        )
+        self.submission = Submission(
+            pipeline, self._ledger, engine.runner, options.max_jobs or limit, self.report
+        )
         self._needs: list[Need] = []
         self._target_count = 0
 
-    def plan(self, targets: Sequence[str], pattern: str | None = None) -> list[Need]:
-        """Every target is planned before anything starts, so a missing source stops them all."""
-        work = self._work
-        if pattern is not None:
-            targets = [*targets, *matching_targets(self._pipeline, work, pattern, self._ledger)]
-        self._needs = self.submission.plan(work, targets, force=self._force, resume=self._resume)
-        self._target_count = len(set(targets))
+    def update_sources(self, show: Callable[[str], None] | None = None) -> list[tuple[Key, str]]:
+        """In a dry run, it gives what would change. `show` takes a line of progress."""
+        if not self.pipeline.sources:
+            return []
+        from linkwork.operations.sources.update import SourceUpdate
+
+        update = SourceUpdate(self.pipeline, self._settings.stores, self._stores)
+        self.submission.request.lines = update.lines
+        if not self._options.is_dry_run:
+            update.carry_out(self._options.lost_rows, show)
+            return []
+        update.rehearse(self._options.lost_rows, self._ledger.stores)
+        return list(update.changes())
+
+    def check_targets(self, targets: Sequence[str]) -> None:
+        for target in targets:
+            self.pipeline.check_target(self._works[0], target)
+
+    def plan(self, targets: Sequence[str] | None, pattern: str | None = None) -> list[Need]:
+        """Every target is planned before anything starts, so a missing source stops them all.
+
+        With neither `targets` nor a `pattern`, each work is made wherever it applies.
+        """
+        works: dict[str, Sequence[str]] = dict.fromkeys(targets or (), self._works)
+        if pattern is not None or targets is None:
+            works |= _where_they_apply(self.pipeline, self._works, pattern, self._ledger)
+        options, self._target_count = self._options, len(works)
+        self._needs = self.submission.plan(works, force=options.force, resume=options.resume)
         if not self._needs:
-            everywhere = counted(self._target_count, "target")
-            logger().info(f"nothing to do: work {quoted(work)} is current on {everywhere}")
+            logger().info(f"nothing to do: {self.report.all_is_current(self._target_count)}")
         return self._needs
 
     def carry_out(self, stop: threading.Event | None = None) -> None:
-        self.submission.scheduler.write_down(self.submission.request)
+        request = self.submission.request
+        self.submission.scheduler.write_down(request)
         if self._needs:
-            tell_what_code_holds_back(self._pipeline)
-            self.report.begin(self._needs, self._target_count, len(self.submission.goals))
+            tell_what_code_holds_back(self.pipeline)
+            self.report.begin(self._needs, self._target_count, len(self.submission.goals), request)
             self.submission.carry_out(stop)
-            self.report.conclude(self.submission.request.shards)
+            self.report.conclude(request)
 
 
-def matching_targets(pipeline: Pipeline, work: str, pattern: str, ledger: Ledger) -> list[str]:
-    """Each target whose id matches, and that has its own sources for the work."""
-    sources = pipeline.own_sources(work)
-    if not sources:
-        raise BadConfig(
-            f"work {quoted(work)} needs no source on its own target, so --match cannot tell which "
-            "targets are meant for it.",
-            "Name them instead.",
-        )
-    found: list[str] = []
-    partial: list[str] = []
-    for fields in ledger.matching(pattern, NAMES):
-        present = sources & lenient_document(fields).record_names.keys()
-        if present:
-            (found if present == sources else partial).append(fields["id"])
-    if partial:
+def _where_they_apply(
+    pipeline: Pipeline, works: Sequence[str], pattern: str | None, ledger: Ledger
+) -> dict[str, list[str]]:
+    """The works for each target. Targets that gather come last, and so find their members made."""
+    placing = place(pipeline, works, "*" if pattern is None else pattern, ledger)
+    for sources, targets in placing.left_out.items():
         logger().warning(
-            f"left out {counted(len(partial), 'target')} with only some of {listing(sources)}: "
-            f"{listing(partial)}"
+            f"left out {counted(len(targets), 'target')} with only some of {listing(sources)}: "
+            f"{listing(targets)}"
         )
-    if not found:
-        raise NotFound(
-            f"no target matches {quoted(pattern)} and has {listing(sources)}.",
-            "`lw status` lists the targets, and `lw put` adds a source.",
+    nowhere = [work for work in works if not placing.targets[work]]
+    if len(nowhere) == len(works):
+        raise _applies_nowhere(pipeline, works, pattern)
+    if nowhere and pattern is None:
+        for work in nowhere:
+            logger().warning(str(_applies_nowhere(pipeline, [work], None)))
+    gathers_below: dict[str, int] = {}
+    by_target: dict[str, list[str]] = {}
+    for definition in pipeline.needed_for(*works):
+        work, wiring = definition.work, definition.wiring
+        below = max((gathers_below.get(each, 0) for each in wiring.needed_works), default=0)
+        gathers_below[work] = below + bool(wiring.gathers)
+        for target in placing.targets[work] if work in works else ():
+            by_target.setdefault(target, []).append(work)
+    order = sorted(by_target, key=lambda t: (max(gathers_below[w] for w in by_target[t]), t))
+    return {target: by_target[target] for target in order}
+
+
+def _applies_nowhere(pipeline: Pipeline, works: Sequence[str], pattern: str | None) -> Failure:
+    if len(works) != 1:
+        among = "" if pattern is None else f" that matches {quoted(pattern)}"
+        return NotFound(
+            f"no work applies on any target{among}.",
+            "Add `sources` to the file, or name a work and a target: lw submit WORK TARGET.",
         )
-    return found
+    work, sources = works[0], pipeline.own_sources(works[0])
+    if only := pipeline.definitions[work].wiring.target:
+        return NotFound(
+            f"work {quoted(work)} is made only on {quoted(only)}.", "Leave out --match."
+        )
+    if not sources:
+        asker = "a submit" if pattern is None else "--match"
+        return BadConfig(
+            f"work {quoted(work)} needs no source on its own target, so {asker} cannot tell which "
+            "targets are meant for it.",
+            "Name them instead, or give it a `target`.",
+        )
+    if pattern is None:
+        return NotFound(
+            f"work {quoted(work)} applies nowhere, since no target has {listing(sources)}.",
+            "`lw status` lists the targets, and `sources` or `lw put` adds a source.",
+        )
+    return NotFound(
+        f"no target matches {quoted(pattern)} and has {listing(sources)}.",
+        "`lw status` lists the targets, and `lw put` adds a source.",
+    )

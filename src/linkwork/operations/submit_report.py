@@ -2,48 +2,60 @@
 
 import re
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from shlex import join, quote
 
 from linkwork.core.errors import RunsFailed
 from linkwork.core.log import logger
 from linkwork.core.names import Key
-from linkwork.core.text import counted, printable, quoted
-from linkwork.pipeline.goal import Goal, Need
+from linkwork.core.text import counted, listing, printable, quoted
+from linkwork.pipeline.goal import Goal, Need, Request
 from linkwork.pipeline.runner import NoCapacity
 from linkwork.status.states import State, Status
 
 _FAILURES_SHOWN = 20
 _SECONDS_BETWEEN_REMINDERS = 60
-_COLUMNS = {"current": "done", "running": "running", "waiting": "waiting", "failed": "failed"}
+_COLUMNS = ("done", "kept", "running", "waiting", "failed", "skipped")
 
 
 class SubmitReport:
     def __init__(
-        self, work: str, on_change: Callable[[Status], None], *, keeps_logs: bool, is_forced: bool
+        self,
+        work: str | None,
+        on_change: Callable[[Status], None],
+        *,
+        keeps_logs: bool,
+        is_forced: bool,
+        works: Sequence[str] = (),
     ) -> None:
+        """`work` is the one that was asked for, if any. `works` gives the order of its lines."""
         self._on_change = on_change
         self._again = "Submit again with --force --resume" if is_forced else "Submit again"
-        self._keeps_logs = keeps_logs
-        self._work, self._total, self._current = work, 0, 0
+        self.keeps_logs = keeps_logs
+        self._subject = f"work {quoted(work)}" if work else "every work"
+        self._total, self._current = 0, 0
         self._statuses: dict[Key, Status] = {}
-        self._counts: Counter[str] = Counter()
+        self._columns: dict[Key, str] = {}
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter, {w: Counter() for w in works})
+        self._with_runs: set[Key] = set()
         self._announced: set[str] = set()
         self._reasons: dict[str, str] = {}
         self._failures: dict[Key, str] = {}
-        self._first_failed: Key | None = None
+        self.first_failed: Key | None = None
+        self.has_partial_results = False
         self._quiet_until: dict[object, float] = {}
         self._log = logger()
 
-    def begin(self, needs: Sequence[Need], targets: int, unfinished: int) -> None:
+    def begin(self, needs: Sequence[Need], targets: int, unfinished: int, request: Request) -> None:
         self._total, self._current = targets, targets - unfinished
+        self._count_found(request)
         for need in needs:
             self._count(need.key, "waiting", need.reason)
 
     def goal_changed(self, goal: Goal, before: list[Need]) -> None:
         for key in {need.key for need in before} - {need.key for need in goal.needs}:
-            self._count(key, "current")
+            self._count(key, goal.request.found.get(key, "current"))
         for need in goal.needs:
             self._follow(need)
         if goal.failure:
@@ -57,51 +69,83 @@ class SubmitReport:
     def waiting_for_capacity(self, cause: NoCapacity) -> None:
         self._remind("room", f"waiting for room: {cause}")
 
-    def conclude(self, shards: Mapping[str, int]) -> None:
-        if self._current == self._total:
-            everywhere = counted(self._total, "target")
-            fates = ", ".join(
-                f"{shards[fate]:,} {fate}" for fate in ("ran", "kept", "from the history")
-            )
-            self._log.info(f"work {quoted(self._work)} is current on {everywhere}. Steps: {fates}")
+    def all_is_current(self, targets: int) -> str:
+        return f"{self._subject} is current on {counted(targets, 'target')}"
+
+    def conclude(self, request: Request) -> None:
+        self._count_found(request)
+        if self._current == self._total and not self._failures:
+            fates = ("ran", "kept", "from the history")
+            steps = ", ".join(f"{request.shards[fate]:,} {fate}" for fate in fates)
+            skipped = f". Works skipped: {count:,}" if (count := self._sum("skipped")) else ""
+            self._log.info(f"{self.all_is_current(self._total)}. Steps: {steps}{skipped}")
             return
-        failures = list(self._failures.values())
-        lines = [f"{self._total - self._current:,} of {counted(self._total, 'target')} failed."]
+        failures, lines = list(self._failures.values()), []
+        if failed := self._total - self._current:
+            lines.append(f"{failed:,} of {counted(self._total, 'target')} failed.")
+        for key, members in sorted(request.worked_out.gone_without.items())[:_FAILURES_SHOWN]:
+            self.has_partial_results = True
+            subject = f"Work {quoted(key[1])} on {quoted(key[0])}"
+            lines.append(
+                f"{subject} went without {listing(members)}, and is stale until that is made."
+            )
         lines += failures[:_FAILURES_SHOWN]
         if hidden := failures[_FAILURES_SHOWN:]:
             lines.append(f"There are {len(hidden):,} more failures, named in the warnings above.")
-        counts = self._tally(_COLUMNS | {"waiting": "not run"})
-        if self._keeps_logs and self._first_failed:
-            names = join(self._first_failed)
+        counts = (
+            f"{self._sum('done'):,} done, {self._sum('running'):,} "
+            f"running, {self._sum('waiting'):,} not run, {self._sum('failed'):,} failed"
+        )
+        if self.keeps_logs and self.first_failed:
+            names = join(self.first_failed)
             lines.append(f"`lw logs {names}` has its whole output, and `lw debug {names}` a shell.")
         raise RunsFailed("\n".join(lines), f"{counts}. {self._again} to retry.")
 
     @property
-    def summary(self) -> str:
-        return self._tally(_COLUMNS)
+    def table(self) -> list[str]:
+        """A line for each work, with how many of its targets are in each state."""
+        shown = {work: counts for work, counts in self._counts.items() if counts.total()}
+        width = max(map(len, shown), default=0)
+        return [
+            f"{work:{width}}  " + ", ".join(f"{counts[c]:,} {c}" for c in _COLUMNS if counts[c])
+            for work, counts in shown.items()
+        ]
 
-    def _tally(self, words: Mapping[str, str]) -> str:
-        return ", ".join(f"{self._counts[state]:,} {word}" for state, word in words.items())
+    def _sum(self, *columns: str) -> int:
+        return sum(counts[column] for counts in self._counts.values() for column in columns)
+
+    def _count_found(self, request: Request) -> None:
+        """The works that needed nothing."""
+        for key in request.found.keys() - self._columns.keys():
+            if key[1] in self._counts:
+                self._move(key, "kept" if request.found[key] == "current" else "skipped")
 
     def _count(self, key: Key, state: State, reason: str | None = None) -> None:
         before = self._statuses.get(key)
         status = self._statuses[key] = Status(
             target=key[0], work=key[1], state=state, reason=reason
         )
-        if before:
-            self._counts[before.state] -= 1
-        self._counts[state] += 1
+        ended = "done" if key in self._with_runs else "kept"
+        self._move(key, ended if state == "current" else state)
         if status != before:
             self._on_change(status)
 
+    def _move(self, key: Key, column: str) -> None:
+        if key in self._columns:
+            self._counts[key[1]][self._columns[key]] -= 1
+        self._counts[key[1]][column] += 1
+        self._columns[key] = column
+
     def _follow(self, need: Need) -> None:
         run, subject = need.status, f"{quoted(need.work)} on {quoted(need.target)}"
+        if run:
+            self._with_runs.add(need.key)
         if need.error:
             self._count(need.key, "failed", need.error)
             if need.key not in self._failures:
                 self._failures[need.key] = need.failure
-                if need.state == "failed" and run and not self._first_failed:
-                    self._first_failed = need.key
+                if need.state == "failed" and run and not self.first_failed:
+                    self.first_failed = need.key
                 self._log.warning(f"{need.outcome}. The cause follows at the end.")
             return
         if run and run.uid not in self._announced:

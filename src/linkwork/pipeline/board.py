@@ -3,11 +3,10 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from linkwork.core.names import Key
-from linkwork.pipeline.runner import RunStatus
+from linkwork.pipeline.runner import Runner, RunStatus
 
 CANCELLED = "it was cancelled: its Job was deleted."
 _CANCELLATIONS_KEPT = 1000
@@ -24,14 +23,15 @@ class ObservedRun:
     ended: float = math.inf
     ended_at: float = math.inf  # by the monotonic clock, for display
     has_run: bool = False
+    lacked_memory: bool | None = None  # None: nobody has asked yet
 
 
 class RunBoard:
-    def __init__(self, explain: Callable[[RunStatus], str]) -> None:
+    def __init__(self, runner: Runner) -> None:
         self.events_seen = 0
         self.active: dict[str, ObservedRun] = {}
         self.cancelled: deque[ObservedRun] = deque(maxlen=_CANCELLATIONS_KEPT)
-        self._explain = explain
+        self._runner = runner
         self._by_work: dict[Key, dict[str, ObservedRun]] = {}
         self._discarded: set[str] = set()
 
@@ -80,9 +80,14 @@ class RunBoard:
         self._forget(status)
 
     def error_of(self, failed: ObservedRun) -> str:
-        error = failed.status.error or self._explain(failed.status)
+        error = failed.status.error or self._runner.explain(failed.status)
         failed.status = replace(failed.status, error=error)
         return error
+
+    def lacked_memory(self, failed: ObservedRun) -> bool:
+        if failed.lacked_memory is None:
+            failed.lacked_memory = self._runner.lacked_memory(failed.status)
+        return failed.lacked_memory
 
     def _forget(self, status: RunStatus) -> None:
         runs = self._by_work.get((status.target, status.work), {})

@@ -4,7 +4,7 @@ A Request has a Goal for each target. A Goal has a Need for each work that is no
 """
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
@@ -13,11 +13,13 @@ from typing import Literal
 from linkwork.core.errors import Failure
 from linkwork.core.names import Key
 from linkwork.core.text import quoted
+from linkwork.model.skip import Skip
+from linkwork.model.wiring import Selection
 from linkwork.pipeline.board import ObservedRun
 from linkwork.pipeline.links import LinkCheck
 from linkwork.pipeline.runner import Run, RunStatus
-from linkwork.resolve.currency import WorkedOut
-from linkwork.resolve.gathers import Survey
+from linkwork.resolve.surveys import Survey
+from linkwork.resolve.worked_out import WorkedOut
 
 _FAILURES_PASSED_ON = 20
 
@@ -47,24 +49,40 @@ class Request:
     # Shared by all its plans, since they take a while to work out.
     worked_out: WorkedOut = field(default_factory=WorkedOut)
     shard_counts: dict[str, int] = field(default_factory=dict)  # by the key of a run without one
-    rounds: dict[tuple[str, str], Round] = field(default_factory=dict)  # by work and pattern
+    rounds: dict[Selection, Round] = field(default_factory=dict)
     unusable: set[str] = field(default_factory=set)  # stored attempts that were found damaged
     reuses: Counter[str] = field(default_factory=Counter)  # how often it was tried, by a run's key
     shards: Counter[str] = field(default_factory=Counter)  # "ran", "kept" and "from the history"
+    # What its plans have found in place, and on which line of its sheet each source stands.
+    found: dict[Key, Literal["current", "skipped"]] = field(default_factory=dict)
+    lines: Mapping[Key, int] = field(default_factory=dict)
     links: LinkCheck = field(default_factory=LinkCheck)
     outdated_runs: set[str] = field(default_factory=set)  # by uid: from an earlier definition
-    old_surveys: set[tuple[str, str]] = field(default_factory=set)  # taken before a run's end
+    old_surveys: set[Selection] = field(default_factory=set)  # taken before a run's end
+    has_old_groups: bool = False  # the same
     # Goals that are current by old surveys. One new survey settles them all, after the last.
     unconfirmed: dict["Goal", None] = field(default_factory=dict)
 
     def forget_surveys(self, works: Container[str]) -> None:
         """Makes the next plan survey these gathers anew, unless their members are being made."""
-        for key in [key for key in self.worked_out.surveys if key[0] in works]:
+        for key in [key for key in self.worked_out.surveys if key.work in works]:
             if key not in self.rounds or not self.rounds[key].unfinished:
                 del self.worked_out.surveys[key]
                 self.old_surveys.discard(key)
 
+    def note_end_of_a_run(self) -> None:
+        self.old_surveys.update(self.worked_out.surveys)
+        self.has_old_groups |= bool(self.worked_out.groups)
+
+    @property
+    def has_old_surveys(self) -> bool:
+        return bool(self.old_surveys) or self.has_old_groups
+
     def forget_old_surveys(self) -> None:
+        if self.has_old_groups:
+            self.old_surveys.update(each for each in self.worked_out.surveys if each.where)
+            self.worked_out.groups.clear()
+            self.has_old_groups = False
         while self.old_surveys:
             self.worked_out.surveys.pop(self.old_surveys.pop(), None)
 
@@ -81,6 +99,8 @@ class Need:
     error: str | None = None
     run: Run | None = field(default=None, compare=False)  # of one that is due
     gathers: tuple[Survey, ...] = field(default=(), compare=False)  # whose members it waits for
+    skip: Skip | None = field(default=None, compare=False)  # is due in the place of a run
+    is_undecided: bool = False  # what else it needs depends on what it waits for
 
     @property
     def key(self) -> Key:
@@ -117,10 +137,15 @@ class Goal:
     # Of a member of a gather: what was asked for in the end, and the round that it is part of.
     root: Key | None = None
     round: Round | None = None
+    also: tuple[str, ...] = ()  # more works on its target, which are planned together with it
 
     @property
     def key(self) -> Key:
         return self.target, self.work
+
+    @property
+    def works(self) -> tuple[str, ...]:
+        return self.work, *self.also
 
 
 def is_stuck(needs: list[Need]) -> bool:
@@ -140,7 +165,8 @@ def await_members(goal: Goal, needs: list[Need], add: Callable[[Goal], None]) ->
     for need in needs:
         awaited = []
         for survey in need.gathers:
-            round = goal.request.rounds.setdefault((survey.work, survey.pattern), Round())
+            round = goal.request.rounds.setdefault(survey.selection, Round())
+            goal.request.worked_out.failed[survey.selection] = round.failures
             if not round.unfinished:
                 _begin(round, survey, need.target, goal, add)
             if round.unfinished:
@@ -159,7 +185,8 @@ def _begin(
     for target in survey.out_of_date(reader):
         if target not in round.failures:
             round.unfinished += 1
-            add(Goal(target, survey.work, goal.request, root=goal.root or goal.key, round=round))
+            work, root = survey.selection.work, goal.root or goal.key
+            add(Goal(target, work, goal.request, root=root, round=round))
 
 
 def finish_member(goal: Goal) -> Iterable[Goal]:

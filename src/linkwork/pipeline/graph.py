@@ -1,7 +1,7 @@
 """A pipeline's definitions together: which needs which, and what each asks of its result."""
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +9,8 @@ from linkwork.core.errors import BadConfig, NotFound
 from linkwork.core.names import short_hash
 from linkwork.core.text import listing, quoted
 from linkwork.model.definition import Definition, Expectation
+from linkwork.model.sources import NamedSource
+from linkwork.resolve.walk import MemoizedWalk, Visit
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Pipeline:
     origin: str  # a file's name, or a namespace
     is_file: bool
     problems: Mapping[str, str] = field(default_factory=dict)
+    name: str | None = None
+    sources: Sequence[NamedSource] = ()
 
     @property
     def noun(self) -> str:
@@ -31,14 +35,12 @@ class Pipeline:
 
     @cached_property
     def _expectations(self) -> dict[bool, dict[str, Expectation]]:
-        gathered = {each.work for made in self.definitions.values() for each in made.wiring.gathers}
-        sources = {name: frozenset(self.own_sources(name)) for name in gathered}
         return {
             uses_images: {
                 name: Expectation(
                     each,
                     needs_image=uses_images and each.has_image,
-                    sources=sources.get(name, frozenset()),
+                    sources=self.own_sources(name),
                 )
                 for name, each in self.definitions.items()
             }
@@ -64,39 +66,54 @@ class Pipeline:
             unvisited += new
         return reached
 
-    def own_sources(self, work: str) -> set[str]:
+    def own_sources(self, work: str) -> frozenset[str]:
         """The works that a target must be given before this one can be made on it."""
-        reached, unvisited = {work}, [work]
-        while unvisited:
-            definition = self.definitions.get(unvisited.pop())
-            for needed in definition.wiring.dependencies if definition else ():
-                if needed.target is None and needed.work not in reached:
-                    reached.add(needed.work)
-                    unvisited.append(needed.work)
-        return reached - set(self.definitions)
-
-    def needed_for(self, work: str) -> list[Definition]:
-        """The definitions on the way to a work, each after those that it needs.
-
-        Fails unless the work has one, and they fit together.
-        """
-        if work not in self._ways:
-            self._ways[work] = self._way_to(work)
-        return self._ways[work]
+        return self._own_sources[work]
 
     @cached_property
-    def _ways(self) -> dict[str, list[Definition]]:
+    def _own_sources(self) -> dict[str, frozenset[str]]:
+        def visit(_target: str, work: str) -> Visit[frozenset[str]]:
+            if work not in self.definitions:
+                return frozenset([work])
+            sources: frozenset[str] = frozenset()
+            for needed in self.definitions[work].wiring.dependencies:
+                if needed.target is None:
+                    sources |= (yield "", needed.work) or frozenset()
+            return sources
+
+        walk = MemoizedWalk(visit)
+        return {work: walk.of("", work) or frozenset() for work in self.definitions}
+
+    def check_target(self, work: str, target: str) -> None:
+        if (only := self.definitions[work].wiring.target) not in (None, target):
+            raise BadConfig(
+                f"work {quoted(work)} is made only on {quoted(only)}, and not on {quoted(target)}.",
+                f"Run `lw submit {work}`, or change its `target`.",
+            )
+
+    def needed_for(self, *works: str) -> list[Definition]:
+        """The definitions on the way to these works, each after those that it needs.
+
+        Fails unless each work has one, and they fit together.
+        """
+        if works not in self._ways:
+            self._ways[works] = self._way_to(works)
+        return self._ways[works]
+
+    @cached_property
+    def _ways(self) -> dict[tuple[str, ...], list[Definition]]:
         return {}
 
-    def _way_to(self, work: str) -> list[Definition]:
-        if work not in self.definitions and work not in self.problems:
-            place = quoted(self.origin) if self.is_file else f"namespace {quoted(self.origin)}"
-            raise NotFound(
-                f"work {quoted(work)} has no {self.noun} in {place}.",
-                f"There are {self.noun}s for: {listing(self.definitions)}.",
-            )
+    def _way_to(self, works: Sequence[str]) -> list[Definition]:
+        for work in works:
+            if work not in self.definitions and work not in self.problems:
+                place = quoted(self.origin) if self.is_file else f"namespace {quoted(self.origin)}"
+                raise NotFound(
+                    f"work {quoted(work)} has no {self.noun} in {place}.",
+                    f"There are {self.noun}s for: {listing(self.definitions)}.",
+                )
         graph: dict[str, list[str]] = {}
-        unvisited = [work]
+        unvisited = [*reversed(works)]
         while unvisited:
             if (name := unvisited.pop()) in self.problems:
                 raise BadConfig(self.problems[name])

@@ -1,6 +1,7 @@
 """Asks whether the linked objects that a request depends on are still those that were linked."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from shlex import join
 
 from linkwork.artifacts.linked_objects import Link, change_of, links_among
@@ -8,6 +9,7 @@ from linkwork.artifacts.loading import load_result
 from linkwork.artifacts.transfer import Transfer
 from linkwork.core.errors import BadConfig, BadData, NotReady
 from linkwork.core.log import logger
+from linkwork.core.names import whole_work
 from linkwork.core.progress import Progress
 from linkwork.core.text import listing, quoted
 from linkwork.model.record import Result
@@ -38,7 +40,8 @@ class LinkCheck:
 
         def links_of(source: Result) -> list[tuple[Result, Link]]:
             try:
-                return [(source, link) for link in links_among(load_result(source, stores).entries)]
+                entries = load_result(source, stores).entries
+                return [(source, link) for link in links_among(entries, source.paths)]
             except BadData:
                 changes[source.attempt] = "its manifest is lost or damaged"
                 return []
@@ -58,7 +61,7 @@ class LinkCheck:
 
 
 def _must_be_linked_anew(changed: Sequence[Result], change: str) -> NotReady:
-    first, *others = changed
+    first, *others = (replace(each, work=whole_work(each.work)) for each in changed)
     if sheet := first.record.get("sheet"):
         again = f"the `lw import` of {quoted(sheet)}"
     else:

@@ -1,37 +1,54 @@
 """Says what is left to do for a goal, from the documents and the board. It changes neither."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from difflib import get_close_matches
-from itertools import chain
 from shlex import quote
+from typing import TypeVar
 
 from linkwork.artifacts.catalog import Unmatched
 from linkwork.core.errors import BadData, NotReady
 from linkwork.core.log import logger
 from linkwork.core.names import Key
-from linkwork.core.text import quoted
+from linkwork.core.text import listing, quoted
 from linkwork.ledger.attempt_entries import unfinished_force
 from linkwork.ledger.document_size import check_run_fits
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import Shard
 from linkwork.model.definition import Definition
-from linkwork.model.document import Document
 from linkwork.model.draft import Draft
-from linkwork.model.wiring import Dependency, Gather
+from linkwork.model.record import Input
+from linkwork.model.skip import Skip, deciding_part
+from linkwork.model.wiring import Dependency, Gather, Wiring, are_optional
 from linkwork.model.work import Work
 from linkwork.pipeline.board import CANCELLED, ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need
 from linkwork.pipeline.graph import Pipeline
+from linkwork.pipeline.refusals import (
+    by_its_row,
+    has_a_stale_source,
+    lacks_a_source,
+    replaces_a_source,
+    why_still_stale,
+)
 from linkwork.pipeline.reuse import reusable_shards, reuse_note
 from linkwork.pipeline.runner import Run, RunStatus
 from linkwork.resolve.currency import Currency
-from linkwork.resolve.dependencies import lacking_items, spelling_advice, unmet_reason
-from linkwork.resolve.gathers import Survey, no_members
+from linkwork.resolve.definition_changes import label_of
+from linkwork.resolve.dependencies import lacking_items, unmet_reason
+from linkwork.resolve.references import BadReference, no_target, unmet_condition, with_targets
 from linkwork.resolve.spec import KEY_LENGTH
-from linkwork.resolve.splits import count_shards
+from linkwork.resolve.splits import count_shards, has_a_match
+from linkwork.resolve.surveys import Survey, no_members
 from linkwork.resolve.walk import MemoizedWalk, Visit
+
+T = TypeVar("T")
+Found = Work | Skip
+_Steps = Generator[Key, Found | None, T]  # yields each work that it must know about first
+
+
+class _Unmakeable(Exception):
+    """This one need fails, and all that does not wait for it goes on."""
 
 
 class Planner:
@@ -61,61 +78,129 @@ class Planner:
         )
         self._log = logger()
         self._needs: dict[Key, Need] = {}
+        self._awaited: dict[Key, list[Key]] = {}  # by each need
 
     def plan(self) -> list[Need]:
         """The works that are not current, each after those that it needs."""
-        work = MemoizedWalk(self._require).of(*self._goal.key)
-        if work and work.is_pinned and self._is_forced(work):
-            raise NotReady(
-                f"work {quoted(work.name)} on target {quoted(self._goal.target)} is pinned.",
-                f"To run it, first do `lw pin {quote(self._goal.target)} {work.name} --off`.",
-            )
-        return list(self._needs.values())
+        walk, target = MemoizedWalk(self._require), self._goal.target
+        for name in self._goal.works:
+            work = walk.of(target, name)
+            if isinstance(work, Work) and work.is_pinned and self._is_forced(work):
+                raise NotReady(
+                    f"work {quoted(name)} on target {quoted(target)} is pinned.",
+                    f"To run it, first do `lw pin {quote(target)} {name} --off`.",
+                )
+        # What only a skipped work would have read is not needed.
+        needed = {(target, name) for name in self._goal.works}
+        for key in reversed(self._needs):
+            needed.update(self._awaited.get(key, ()) if key in needed else ())
+        return [need for key, need in self._needs.items() if key in needed]
 
-    def _require(self, target: str, name: str) -> Visit[Work]:
-        """The work if it is current. Otherwise it becomes a need."""
-        work = self._currency.document(target).work(name)
-        verdict = self._currency.why_out_of_date(target, name)
+    def _require(self, target: str, name: str) -> Visit[Found]:
+        """The work if it is current, or its skip. Otherwise it becomes a need."""
+        document = self._currency.document(target)
+        work, verdict = document.work(name), self._currency.why_out_of_date(target, name)
         reason = verdict.reason if verdict else None
         self._log.debug(f"{quoted(name)} on {quoted(target)}: {reason or 'it is current'}")
         if reason is None:
-            return work
+            self._goal.request.found[target, name] = "current" if work else "skipped"
+            return work or document.skip_of(name)
         if work and work.is_source:
-            raise NotReady(
-                f"work {quoted(name)} on target {quoted(target)} came from `lw put` or `lw "
-                "import`, and no run replaces that.",
-                f"To use it in the place of a run, pin it with `lw pin {quote(target)} {name}`. "
-                f"Otherwise give the {self._pipeline.noun} another name or, if the source may go, "
-                f"run `lw rm {quote(target)} {name}`.",
-            )
-        definition = self._pipeline.definitions[name]
-        surveys = [self._survey(target, gather) for gather in definition.wiring.gathers]
-        awaited = tuple(survey for survey in surveys if not survey.is_current_for(target))
-        inputs = yield from self._inputs(target, definition, has_to_wait=bool(awaited))
+            raise replaces_a_source(work, self._pipeline)
         need = Need(target, name, reason, "waiting")
+        try:
+            need = yield from self._follow(need, work)
+        except BadReference as error:
+            need = replace(need, state="failed", error=by_its_row(error, self._goal.request.lines))
+        except _Unmakeable as error:
+            need = replace(need, state="failed", error=str(error))
         if cancelled := self._goal.request.cancelled.get(need.key):
-            need = replace(need, state="cancelled", status=cancelled.status, error=CANCELLED)
+            need = Need(target, name, reason, "cancelled", cancelled.status, CANCELLED)
         elif active := self._active(target, name):
-            need = replace(need, state="running", status=active[0])
-            self._note_outdated_runs(target, definition)
-        elif awaited or None in inputs:
-            need = replace(need, gathers=awaited)
-        else:
-            works, recipe = list(filter(None, inputs)), definition.recipe
-            identities = [read.as_input_of(recipe) for read in works]
-            identities += [each.as_input_of(target, has_recipe=bool(recipe)) for each in surveys]
-            run = Run(
-                target,
-                definition,
-                identities,
-                work,
-                not self._uses_images,
-                forced_at=self._forced_at(target, name),
-                sources={each.work: each.sources for each in surveys if each.sources},
-            )
-            need = self._due(need, run, works)
+            need = Need(target, name, reason, "running", active[0])
+            self._note_outdated_runs(target, self._pipeline.definitions[name])
         self._needs[need.key] = need
+        return need.skip
+
+    def _follow(self, need: Need, present: Work | None) -> _Steps[Need]:
+        """First what `when` judges, then what tells the other targets, and then all else."""
+        target, definition = need.target, self._pipeline.definitions[need.work]
+        wiring, works = definition.wiring, dict[str, Work]()
+        if wiring.target not in (None, target):
+            raise _Unmakeable(f"it is made only on {quoted(wiring.target)}.")
+        if wiring.skipped_because:
+            return self._skipping(need, wiring.skipped_because, [])
+        for names in filter(None, (wiring.names_judged, wiring.names_for_targets)):
+            found = yield from self._inputs(need, [*map(wiring.entry, names)])
+            if skipping := self._skipping_with(need, wiring, found):
+                return skipping
+            works |= {name: each for name, each in found.items() if isinstance(each, Work)}
+            if None in found.values():
+                return replace(need, is_undecided=True)
+            if reason := unmet_condition(wiring.when, works):
+                return self._skipping(need, reason, [w.identity for w in works.values()])
+        deciding = [each.identity for each in works.values()]
+        wiring = with_targets(wiring, target, works)
+        for written in (each for each in definition.wiring.dependencies if each.has_references):
+            if fault := self._why_not_on(wiring.entry(written.name)):
+                error = no_target(written, works, fault)
+                raise error if isinstance(error, BadReference) else _Unmakeable(str(error))
+
+        surveys = [self._survey(target, gather) for gather in wiring.gathers]
+        awaited = tuple(survey for survey in surveys if not survey.is_current_for(target))
+        found = yield from self._inputs(need, wiring.dependencies, has_to_wait=bool(awaited))
+        if skipping := self._skipping_with(need, wiring, found, deciding):
+            return skipping
+        if empty := _empty_gathers(wiring, surveys, target):
+            inputs = [*deciding, *(each.as_input_of(target, has_recipe=True) for each in empty)]
+            return self._skipping(need, f"each member of {empty[0].selection} is skipped", inputs)
+        is_pending = (
+            isinstance(f, Skip) and (f.target, f.work) in self._needs for f in found.values()
+        )
+        if awaited or None in found.values() or any(is_pending) or self._active(*need.key):
+            return replace(need, gathers=awaited)
+
+        recipe = definition.recipe
+        inputs = [each.as_input_of(recipe) for each in found.values() if each]
+        inputs += [each.as_input_of(target, has_recipe=bool(recipe)) for each in surveys]
+        forced_at = self._forced_at(target, need.work)
+        is_outside = not self._uses_images
+        run = Run(target, definition, inputs, present, is_outside, None, forced_at, surveys)
+        split = found.get(wiring.split or "")
+        return self._due(need, run, split if isinstance(split, Work) else None, deciding)
+
+    def _skipping(self, need: Need, reason: str, inputs: Sequence[Input]) -> Need:
+        recipe = self._pipeline.definitions[need.work].recipe
+        skip = Skip(need.target, need.work, reason, deciding_part(recipe), tuple(inputs))
+        self._awaited[need.key] = [(read.target, read.work) for read in inputs]
+        return replace(need, reason=f"it will be skipped, since {reason}", state="due", skip=skip)
+
+    def _skipping_with(
+        self,
+        need: Need,
+        wiring: Wiring,
+        found: Mapping[str, Found | None],
+        deciding: Sequence[Input] = (),
+    ) -> Need | None:
+        """If a dependency is skipped that it cannot do without."""
+        for name, each in found.items():
+            if isinstance(each, Skip) and not wiring.can_do_without(wiring.entry(name)):
+                reason = f"{label_of(each.identity, need.target)} is skipped"
+                return self._skipping(need, reason, [*deciding, each.identity])
         return None
+
+    def _why_not_on(self, needed: Dependency) -> str | None:
+        """Why the dependency can be neither found nor made on the target that a reference gave."""
+        document = self._currency.document(str(needed.target))
+        if needed.work in document.record_names:
+            return None
+        is_defined = needed.work in self._pipeline.definitions
+        sources = self._pipeline.own_sources(needed.work) if is_defined else {needed.work}
+        if not (absent := [name for name in sources if name not in document.record_names]):
+            return None
+        if not document.record_names:
+            return "but there is no such target"
+        return f"but that target has no {listing(absent)}"
 
     def _forced_at(self, target: str, name: str) -> datetime | None:
         """When the forced run that this run belongs to was asked for, if it belongs to one.
@@ -130,10 +215,16 @@ class Planner:
             return own
         return unfinished_force(document, name) or own
 
-    def _due(self, need: Need, run: Run, inputs: list[Work]) -> Need:
+    def _due(self, need: Need, run: Run, split: Work | None, deciding: Sequence[Input]) -> Need:
+        wiring = run.definition.wiring
         try:
-            if run.definition.wiring.has_counted_shards:
-                run = replace(run, counted_shards=self._count_shards(run, inputs))
+            if split:
+                items = wiring.entry(str(wiring.split)).items
+                if are_optional(items) and not has_a_match(split, items, self._ledger.stores):
+                    reason = f"its items match nothing in {wiring.split}"
+                    return self._skipping(need, reason, [*deciding, split.identity])
+                if wiring.has_counted_shards:
+                    run = replace(run, counted_shards=self._count_shards(run, split, items))
             expected, unusable = self._expectations[need.work], self._goal.request.unusable
             reused = reusable_shards(run, expected, self._currency, self._ledger.place, unusable)
             run = replace(run, reused=reused)
@@ -150,11 +241,9 @@ class Planner:
         draft = Draft(attempt, run.inputs, key="0" * KEY_LENGTH)
         check_run_fits(self._currency.document(run.target), draft, self._ledger.place)
 
-    def _count_shards(self, run: Run, inputs: list[Work]) -> int:
-        known, wiring = self._goal.request.shard_counts, run.definition.wiring
+    def _count_shards(self, run: Run, work: Work, items: Sequence[str]) -> int:
+        known = self._goal.request.shard_counts
         if run.key not in known:
-            work = next(each for each in inputs if each.name == wiring.split)
-            items = next(each.items for each in wiring.dependencies if each.work == wiring.split)
             try:
                 known[run.key] = count_shards(work, items, self._ledger.stores)
             except Unmatched as error:
@@ -163,70 +252,57 @@ class Planner:
         return known[run.key]
 
     def _survey(self, target: str, gather: Gather) -> Survey:
-        survey = self._currency.survey(gather.work, gather.pattern)
-        survey.refuse_partial(target)
+        survey = self._currency.survey_for(gather, target)
+        survey.refuse_unclear(target)
         if gather.work not in self._pipeline.definitions:
             for member in survey.out_of_date(target):
                 self._source(member, Dependency(gather.work))  # says what is wrong with it
                 raise NotReady(
                     f"{gather.work} on target {quoted(member)} is changing.", "Try again."
                 )
-        if all(member == target for member in chain(survey.marks, survey.lacking)):
-            raise no_members(gather, target)
+        if not (survey.has_members_for(target) or survey.skipped):
+            error = no_members(gather.selection, target)
+            raise _Unmakeable(str(error)) if gather.where else error
         return survey
 
     def _inputs(
-        self, target: str, definition: Definition, *, has_to_wait: bool
-    ) -> Generator[Key, Work | None, list[Work | None]]:
-        """The result of each dependency, or None for one that is not current.
+        self, need: Need, dependencies: Sequence[Dependency], *, has_to_wait: bool = False
+    ) -> _Steps[dict[str, Found | None]]:
+        """The result of each dependency by its name, or None for one that is not current.
 
         An input that `lw rm` has taken is made again only when the others show that the work must
         run.
         """
-        verdict = self._currency.verdict_on(target, definition.work)
-        dependencies = definition.wiring.dependencies
+        target, verdict = need.target, self._currency.verdict_on(*need.key)
         may_stay = verdict is not None and verdict.kind == "upstream"
         spared = [each for each in dependencies if may_stay and self._is_spared(target, each)]
-        inputs: list[Work | None] = []
+        found: dict[str, Found | None] = {}
         for needed in (*(each for each in dependencies if each not in spared), *spared):
-            home = needed.target or target
-            if needed in spared and (has_to_wait or None in inputs):
+            key = needed.target or target, needed.work
+            if needed in spared and (has_to_wait or None in found.values()):
                 break
             if needed.work in self._pipeline.definitions:
-                inputs.append((yield home, needed.work))
+                self._awaited.setdefault(need.key, []).append(key)
+                found[needed.name] = yield key
             else:
-                inputs.append(self._source(home, needed))
-        return inputs
+                found[needed.name] = self._source(key[0], needed)
+        return found
 
     def _is_spared(self, target: str, needed: Dependency) -> bool:
         """Whether the dependency has been removed, but would be current if it were still there."""
         key = needed.target or target, needed.work
         return bool(self._currency.why_out_of_date(*key)) and not self._currency.verdict_on(*key)
 
-    def _source(self, target: str, needed: Dependency) -> Work | None:
+    def _source(self, target: str, needed: Dependency) -> Found | None:
         """The result of a dependency that the pipeline does not define. It must be there."""
         document = self._currency.document(target)
-        work = document.work(needed.work)
-        if lack := unmet_reason(needed, work):
-            noun = self._pipeline.noun
-            known = {*document.record_names, *self._pipeline.definitions}
-            is_member = self._goal.root and target == self._goal.target
-            way_out = f" `lw rm {quote(target)}` takes it out of the gather." if is_member else ""
-            raise NotReady(
-                f"work {quoted(needed.work)} on target {quoted(target)} "
-                f"{lack}{spelling_advice(needed, known)}, and no {noun} makes it.",
-                "Add it with `lw put`, or give it a "
-                f"{noun}.{_hint(needed.work, document, known)}{way_out}",
-            )
+        work, skip = document.work(needed.work), document.skip_of(needed.work)
+        if not skip and (lack := unmet_reason(needed, work)):
+            is_member = bool(self._goal.root) and target == self._goal.target
+            raise lacks_a_source(needed, lack, document, self._pipeline, is_member=is_member)
         if verdict := self._currency.why_out_of_date(target, needed.work):
-            noun = self._pipeline.noun
-            raise NotReady(
-                f"work {quoted(needed.work)} on target {quoted(target)} is stale: "
-                f"{verdict.reason}. No {noun} here makes it.",
-                f"Submit it from the pipeline that has it, name its successor in its place, or "
-                f"keep it as it is with `lw pin {quote(target)} {needed.work}`.",
-            )
-        return work
+            raise has_a_stale_source(target, needed.work, verdict, self._pipeline)
+        return work or skip
 
     def _active(self, target: str, name: str) -> list[RunStatus]:
         return [seen.status for seen in self._board.of(target, name) if seen.status.is_active]
@@ -264,11 +340,15 @@ class Planner:
         if tried is None:
             return due
         if tried.status.state == "failed":
+            before = replace(run, raises=tried.status.raises)
+            if before.has_more_memory and self._board.lacked_memory(tried):
+                run = replace(run, raises=before.raises + 1)
+                return replace(
+                    due, reason=f"it ran out of memory, and now gets {run.memory}", run=run
+                )
             error = self._board.error_of(tried)
         else:
-            error = _why_still_stale(
-                run.definition, run.replaces, due.reason, self._pipeline.is_file
-            )
+            error = why_still_stale(run.definition, run.replaces, due.reason, self._pipeline)
         return replace(due, state="failed", status=tried.status, error=error, run=None)
 
     def _earlier_failure(self, run: Run) -> ObservedRun | None:
@@ -280,27 +360,10 @@ class Planner:
         return None
 
 
-def _hint(source: str, document: Document, known: set[str]) -> str:
-    if near := get_close_matches(source, known - {source}, 1, 0.75):
-        return f" Did you mean {quoted(near[0])}?"
-    if document.exists:
-        return ""
-    return " For a pattern, use --match." if "*" in document.target else " No such target exists."
-
-
-def _why_still_stale(
-    definition: Definition, result: Work | None, reason: str, is_file: bool
-) -> str:
-    """Why a run that succeeded has left its work out of date."""
-    if result is None:
-        return (
-            "its run completed, but there is no result. Check that nobody removed it, "
-            "and that the pods use the same collection as this command."
-        )
-    listed = set(definition.wiring.needed_works)
-    unlisted = [read.work for read in result.newest.inputs if read.work not in listed]
-    if unlisted and not is_file:
-        cure = f"It reads {quoted(unlisted[0])}: list that in its linkwork/depends."
-    else:
-        cure = "Check that nothing else writes this work, and that the pods' Linkwork is not older."
-    return f"it has run, and is still out of date: {reason}. {cure}"
+def _empty_gathers(wiring: Wiring, surveys: Sequence[Survey], reader: str) -> list[Survey]:
+    """Those whose members are all skipped, unless the work can do without them."""
+    pairs = zip(wiring.gathers, surveys, strict=True)
+    empty = [(gather, survey) for gather, survey in pairs if not survey.has_members_for(reader)]
+    return [
+        s for gather, s in empty if len(empty) == len(surveys) or not are_optional(gather.items)
+    ]

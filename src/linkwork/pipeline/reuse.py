@@ -15,7 +15,7 @@ from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation, image_par
 from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Record, Result
 from linkwork.pipeline.runner import Run
-from linkwork.resolve.currency import Currency
+from linkwork.resolve.currency import Currency, step_of
 from linkwork.resolve.image_changes import image_difference, pod_difference
 from linkwork.resolve.spec import program_key
 
@@ -46,7 +46,7 @@ def reusable_shards(
         for each in own
         if sorted(str(read.mark) for read in each.result.inputs) == marks
     }
-    start = program_key(currency.step_of(run.target, expected))
+    start = program_key(step_of(run.target, expected))
     others = [
         each
         for each in offered

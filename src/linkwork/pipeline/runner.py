@@ -14,6 +14,8 @@ from linkwork.model.attempt import RunTag
 from linkwork.model.definition import Definition
 from linkwork.model.record import Input
 from linkwork.model.work import Work
+from linkwork.resolve.gathers import with_members
+from linkwork.resolve.surveys import Survey
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,19 @@ class Run:
     is_outside_image: bool = False
     counted_shards: int | None = None
     forced_at: datetime | None = None
-    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each gathered work
+    surveys: Sequence[Survey] = ()  # of its gathers
     reused: Mapping[int, StoredShard] = field(default_factory=dict)  # by their index in this run
     goal_hash: str = ""  # of the definitions on the way to the service's goal
+    raises: int = 0  # how often its memory has been raised to the next size
+
+    @property
+    def memory(self) -> str | None:
+        """The size that it gets in place of its definition's first."""
+        return self.definition.more_memory[self.raises - 1] if self.raises else None
+
+    @property
+    def has_more_memory(self) -> bool:
+        return self.raises < len(self.definition.more_memory)
 
     @property
     def indexes(self) -> list[int]:
@@ -71,7 +83,7 @@ class Run:
     def tag(self) -> RunTag:
         forced_at = iso_time(self.forced_at) if self.forced_at else None
         recipe = self.definition.recipe
-        return RunTag(self.id, recipe, self.is_outside_image, forced_at, self.sources)
+        return with_members(RunTag(self.id, recipe, self.is_outside_image, forced_at), self.surveys)
 
     @property
     def replaces_since(self) -> datetime | None:
@@ -94,8 +106,10 @@ class RunStatus:
     goal: Key | None = None  # what the service was asked for
     goal_hash: str = ""  # of the definitions on the way to that
     setup: str = ""  # of the definition from which it was started, if that is known
+    raises: int = 0  # of its memory
     blocked_by: str | None = None  # why it, or one of its shards, cannot get going
     is_stalled: bool = False  # none of its shards can
+    was_killed: bool = False  # one of its programs, if the runner knows that without asking
     error: str | None = None  # why it failed; several lines if the program left output
 
     @property
@@ -137,6 +151,9 @@ class Runner(Protocol):
         """Forgets a run that has ended, so that another with its id can start."""
 
     def explain(self, failed: RunStatus) -> str: ...
+
+    def lacked_memory(self, failed: RunStatus) -> bool:
+        """Whether a program of the run was killed, as it is for lack of memory."""
 
     def close(self, *, at_once: bool) -> None:
         """Ends the runs that cannot outlive this process, or waits for those that have begun."""

@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 import time
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,7 +12,7 @@ from typing import Protocol
 
 from linkwork.core.errors import BadConfig, BadData, Failure, NotReady, as_failure
 from linkwork.core.log import logger
-from linkwork.core.names import Key
+from linkwork.core.names import Key, short_hash
 from linkwork.core.text import quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.pipeline.board import ObservedRun, RunBoard
@@ -56,7 +56,7 @@ class Owner(Protocol):
 
 class Scheduler:
     def __init__(self, owner: Owner, ledger: Ledger, runner: Runner) -> None:
-        self.board = RunBoard(runner.explain)
+        self.board = RunBoard(runner)
         self.lock = threading.RLock()  # for whoever uses it beside the thread that calls `turn`
         self.lost_contact: Failure | None = None
         self.refusal: NoCapacity | None = None
@@ -85,7 +85,7 @@ class Scheduler:
     def plan(self, goal: Goal) -> list[Need]:
         with _blaming_the_pipeline():
             pipeline = self._owner.pipeline()
-            pipeline.needed_for(goal.work)  # templates can change at any time
+            pipeline.needed_for(*goal.works)  # templates can change at any time
         self._pipeline, uses_images = pipeline, self._runner.uses_images
         return Planner(pipeline, goal, self._ledger, self.board, uses_images=uses_images).plan()
 
@@ -198,7 +198,7 @@ class Scheduler:
             request = goal.request
             if not status.is_active:
                 self._forget_surveys_after(status.work, request)
-                request.old_surveys.update(request.worked_out.surveys)
+                request.note_end_of_a_run()
             if status.state == "gone":
                 request.cancelled[key] = seen
             # A run from before the request may have had a result that has since been removed.
@@ -227,7 +227,7 @@ class Scheduler:
         self._with_news.pop(goal, None)
         before, needs = goal.needs, self._needs_of(goal)
         # Members may have been replaced while a step below their gather ran.
-        if not needs and not goal.root and goal.request.old_surveys:
+        if not needs and not goal.root and self._may_have_missed_members(goal):
             if not self._is_last(goal):
                 self._leave_unconfirmed(goal)
                 return
@@ -259,11 +259,15 @@ class Scheduler:
             self.check_links(goal.request)
             if is_stuck(needs) or not (stored := _needing_no_program(needs)):
                 break
-            for need, run in stored:
-                self._finish_without_a_program(need, run, goal.request)
+            for need in stored:
+                self._finish_without_a_program(need, goal.request)
         self.write_down(goal.request)
         self._take_outdated_runs(goal.request)
         return needs
+
+    def _may_have_missed_members(self, goal: Goal) -> bool:
+        definitions = self._pipeline.needed_for(*goal.works)
+        return goal.request.has_old_surveys and any(each.wiring.gathers for each in definitions)
 
     def _is_last(self, goal: Goal) -> bool:
         """Whether all else that its request asked for has ended, or only awaits a new survey."""
@@ -294,13 +298,21 @@ class Scheduler:
             except BadConfig as error:  # it may be allowed only to read
                 logger().debug(f"a result that is still current was not marked so: {error}")
 
-    def _finish_without_a_program(self, need: Need, run: Run, request: Request) -> None:
-        if self._take_stored(run, request):
-            request.shards += fates_of(run)
-            logger().info(f"reused {quoted(need.work)} on {quoted(need.target)}: {need.reason}")
-            self._with_news |= self._watchers.get(need.key, {})
-            for each in {id(r): r for r in (request, *self._requests_of(need.key))}.values():
-                self._forget_surveys_after(need.work, each)
+    def _finish_without_a_program(self, need: Need, request: Request) -> None:
+        subject = f"{quoted(need.work)} on {quoted(need.target)}"
+        if need.skip:
+            _count_try(request, short_hash(repr(need.skip)), need.key)
+            self._ledger.skip(need.skip)
+            request.found[need.key] = "skipped"
+            logger().info(f"skipped {subject}: {need.skip.reason}")
+        elif need.run and self._take_stored(need.run, request):
+            request.shards += fates_of(need.run)
+            logger().info(f"reused {subject}: {need.reason}")
+        else:
+            return
+        self._with_news |= self._watchers.get(need.key, {})
+        for each in {id(r): r for r in (request, *self._requests_of(need.key))}.values():
+            self._forget_surveys_after(need.work, each)
 
     def _requests_of(self, key: Key) -> list[Request]:
         return [goal.request for goal in self._watchers.get(key, ())]
@@ -310,14 +322,8 @@ class Scheduler:
         is_taken = take_stored_shards(run, self._ledger, request.unusable)
         # Each damaged shard is met only once. Anything else could go on for ever.
         # It counts by the key, since the id changes with the result that is to be replaced.
-        request.reuses[run.key] += unusable == len(request.unusable) and not (
-            is_taken and run.indexes
-        )
-        if request.reuses[run.key] > _MOST_TRIES_TO_REUSE:
-            raise NotReady(
-                f"{quoted(run.definition.work)} on target {quoted(run.target)} keeps changing.",
-                "Check that no other `lw submit` or `lw serve` makes it from another definition.",
-            )
+        if unusable == len(request.unusable) and not (is_taken and run.indexes):
+            _count_try(request, run.key, (run.target, run.definition.work))
         return is_taken
 
     def _watch(self, goal: Goal, needs: list[Need]) -> None:
@@ -358,7 +364,7 @@ class Scheduler:
             self._owner.waiting_for_capacity(cause)
             return replace(need, run=None)
         if status:
-            goal.request.shards += fates_of(run)
+            goal.request.shards += Counter() if run.raises else fates_of(run)
             self.board.note(status)
             self._with_news |= self._watchers.get(need.key, {})
         else:
@@ -374,5 +380,14 @@ def _blaming_the_pipeline() -> Iterator[None]:
         raise UnusablePipeline(error.cause, error.remedy) from None
 
 
-def _needing_no_program(needs: list[Need]) -> list[tuple[Need, Run]]:
-    return [(need, need.run) for need in needs if need.run and not need.run.indexes]
+def _needing_no_program(needs: list[Need]) -> list[Need]:
+    return [need for need in needs if need.skip or (need.run and not need.run.indexes)]
+
+
+def _count_try(request: Request, change: str, key: Key) -> None:
+    request.reuses[change] += 1
+    if request.reuses[change] > _MOST_TRIES_TO_REUSE:
+        raise NotReady(
+            f"{quoted(key[1])} on target {quoted(key[0])} keeps changing.",
+            "Check that no other `lw submit` or `lw serve` makes it from another definition.",
+        )

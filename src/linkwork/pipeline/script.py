@@ -1,7 +1,7 @@
 """A work's command: how its script is started, and how it counts in the recipe."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from linkwork.core.names import short_hash
 from linkwork.model.wiring import Recipe, Wiring
@@ -83,14 +83,19 @@ def recipe_of(
     """
     wired = {
         "depends": sorted(
-            (each.work, each.version, each.target, sorted(each.items))
-            for each in wiring.dependencies
+            (
+                (each.work, each.version, each.target, sorted(each.items))
+                for each in wiring.dependencies
+            ),
+            key=lambda each: (each[0], str(each[2]), each[3]),
         ),
         "outputs": sorted(wiring.outputs),
         "shards": wiring.shards,
         "split": wiring.split,
         "gather": sorted((each.work, each.pattern, sorted(each.items)) for each in wiring.gathers),
         "matrix": wiring.matrix and wiring.matrix.axes,
+        "when": wiring.skipped_because or wiring.when,
+        "entries": sorted(map(short_hash, _long_entries(wiring))),
     }
     if (script := script_in(command)) is not None:
         command = ("/bin/sh", "-ec", script)  # how a script counts, whichever shell runs it
@@ -99,3 +104,13 @@ def recipe_of(
     implied = sorted(each.work for each in wiring.dependencies if each.is_implied)
     parts["hidden"] = implied, wiring.hides_index
     return {name: short_hash(part) for name, part in parts.items()}
+
+
+def _long_entries(wiring: Wiring) -> Iterator[object]:
+    """The entries that say more than a short one could."""
+    for needed in wiring.dependencies:
+        if needed.name != needed.work or needed.metadata is not None:
+            yield needed.name, needed.work, needed.target, sorted(needed.items), needed.metadata
+    for each in wiring.gathers:
+        if each.name != each.work or each.metadata is not None or each.where or each.is_partial:
+            yield each.name, each.selection, sorted(each.items), each.metadata, each.is_partial

@@ -1,7 +1,7 @@
-"""One work, brought up to date on many targets by a scheduler of its own."""
+"""Works, brought up to date on many targets by a scheduler of their own."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from linkwork.core.errors import NotReady, Signalled
 from linkwork.core.names import Key
 from linkwork.core.text import listing
 from linkwork.ledger.ledger import Ledger
+from linkwork.model.wiring import Selection
 from linkwork.pipeline.board import ObservedRun, RunBoard
 from linkwork.pipeline.goal import Goal, Need
 from linkwork.pipeline.graph import Pipeline
@@ -37,14 +38,15 @@ class Submission:
         self.request = self.scheduler.new_request(is_retry=True)
 
     def plan(
-        self, work: str, targets: Iterable[str], *, force: bool = False, resume: bool = False
+        self, works: Mapping[str, Sequence[str]], *, force: bool = False, resume: bool = False
     ) -> list[Need]:
+        """`works` are those to make, by their target."""
         request = self.request
         request.not_before = self._ledger.now() if force else None
         request.resumes = resume
         needs: dict[Key, Need] = {}
         unready: dict[str, NotReady] = {}
-        expanded: set[tuple[str, str]] = set()
+        expanded: set[Selection] = set()
 
         def plan_with_members(goal: Goal) -> list[Need]:
             try:
@@ -54,16 +56,17 @@ class Submission:
                 return []
             for need in own:
                 for survey in need.gathers:
-                    if (survey.work, survey.pattern) not in expanded:
-                        expanded.add((survey.work, survey.pattern))
-                        root = goal.root or goal.key
+                    if survey.selection not in expanded:
+                        expanded.add(survey.selection)
+                        work, root = survey.selection.work, goal.root or goal.key
                         for member in survey.out_of_date(need.target):
-                            plan_with_members(Goal(member, survey.work, request, root=root))
+                            if (member, work) not in needs:
+                                plan_with_members(Goal(member, work, request, root=root))
                 needs[need.key] = need
             return own
 
-        for target in dict.fromkeys(targets):
-            goal = Goal(target, work, request)
+        for target, (work, *others) in works.items():
+            goal = Goal(target, work, request, also=tuple(others))
             goal.needs = plan_with_members(goal)
             if goal.needs:
                 self.goals.append(goal)
@@ -73,7 +76,9 @@ class Submission:
             raise NotReady(unready[first].cause, unready[first].remedy + more)
         self.scheduler.check_links(request)
         self._involved = {target for target, _ in needs}
-        self._works = list(dict.fromkeys(work for _, work in needs))
+        undecided = {need.work for need in needs.values() if need.is_undecided}
+        possible = [each.work for each in self._pipeline.needed_for(*sorted(undecided))]
+        self._works = [*dict.fromkeys([*(n.work for n in needs.values() if not n.skip), *possible])]
         return list(needs.values())
 
     def begin(self) -> None:

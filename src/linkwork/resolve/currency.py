@@ -4,27 +4,32 @@ The cheap test comes first. If the recipe and the inputs are as recorded, so are
 if they are not are manifests read, to see whether the difference reaches the program.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
 
 from linkwork.core.errors import BadData, NotReady
-from linkwork.core.names import Key, short_hash
-from linkwork.core.text import counted, printable
+from linkwork.core.names import short_hash
+from linkwork.core.text import counted, listing, printable
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Document, Provenance, joint_key
 from linkwork.model.draft import CurrentByKeys
-from linkwork.model.record import Input, Result, may_be_source
-from linkwork.model.wiring import Dependency, Wiring
+from linkwork.model.record import Input, may_be_source
+from linkwork.model.skip import Skip, deciding_part
+from linkwork.model.wiring import Dependency, Gather, Selection, Wiring
 from linkwork.model.work import Work
 from linkwork.resolve.changed_files import what_changed
 from linkwork.resolve.definition_changes import difference_from_definition, label_of
-from linkwork.resolve.dependencies import unmet_reason
-from linkwork.resolve.gathers import MemberIds, Survey
+from linkwork.resolve.dependencies import (
+    IsSkipped,
+    results_for,
+    unmet_reason,
+    wiring_on_its_target,
+)
+from linkwork.resolve.gathers import documents_among, with_members
 from linkwork.resolve.image_changes import (
     image_difference,
     what_was_not_checked,
@@ -33,11 +38,11 @@ from linkwork.resolve.image_changes import (
 )
 from linkwork.resolve.snapshots import Snapshots
 from linkwork.resolve.spec import Resolver, program_key
+from linkwork.resolve.surveys import GroupedBy, Groups, MemberIds, Survey
 from linkwork.resolve.verdict import Verdict
 from linkwork.resolve.walk import MemoizedWalk, Visit
-
-Surveys = dict[tuple[str, str], Survey]  # by work and pattern
-
+from linkwork.resolve.worked_out import Resolved, WorkedOut
+from linkwork.stores.ports import WHOLE
 
 _MISSING = Verdict("missing", "it has no result")
 
@@ -45,23 +50,6 @@ _MISSING = Verdict("missing", "it has no result")
 def _stale_input(summary: str, detail: str = "", *, goes_by_digest: bool) -> Verdict:
     """Only a reader that goes by digests can tell that an input came out the same."""
     return Verdict("upstream" if goes_by_digest else "inputs", summary, detail)
-
-
-class Resolved(NamedTuple):
-    """The keys of a work's shards, and the inputs from which they were worked out."""
-
-    inputs: Sequence[Input]
-    keys: Sequence[str]
-
-
-@dataclass
-class WorkedOut:
-    """What is slow to find, and is shared by all the plans of one request."""
-
-    surveys: Surveys = field(default_factory=dict)
-    resolved: dict[str, Resolved | None] = field(default_factory=dict)
-    unwritten: dict[Key, CurrentByKeys] = field(default_factory=dict)  # for a submit to write down
-    linked: dict[Key, Result] = field(default_factory=dict)  # sources met, for a submit to check
 
 
 class Currency:
@@ -88,21 +76,37 @@ class Currency:
         # As its dependants see it: a removed work can be current to them.
         self.verdict_on = MemoizedWalk(self._judge).of
 
-    def survey(self, work: str, pattern: str, recorded: tuple[str, ...] = ()) -> Survey:
+    def survey(self, selection: Selection, recorded: tuple[str, ...] = ()) -> Survey:
         """The members of a gather. `recorded` are the work's own sources, if it is undefined."""
-        key, expected = (work, pattern), self._expected(work)
-        if key not in self._surveys:
-            sources = tuple(sorted(expected.sources)) if expected else recorded
-            self._surveys[key] = Survey(work, pattern)  # ends a cycle among records
+        if selection not in self._surveys:
+            expected = self._expected(selection.work)
+            survey = Survey(selection, tuple(sorted(expected.sources)) if expected else recorded)
+            self._surveys[selection] = Survey(selection)  # ends a cycle among records
             try:
-                self._surveys[key] = self._survey(work, pattern, sources)
+                self._surveys[selection] = self._taken(survey, self._candidates(survey))
             except BaseException:
-                del self._surveys[key]
+                del self._surveys[selection]
                 raise
-        return self._surveys[key]
+        return self._surveys[selection]
 
-    def _survey(self, name: str, pattern: str, sources: tuple[str, ...]) -> Survey:
-        survey, expected = Survey(name, pattern, sources), self._expected(name)
+    def survey_for(self, gather: Gather, reader: str) -> Survey:
+        survey, failed = self.survey(gather.selection), self._worked_out.failed
+        is_partial = gather.is_partial and gather.selection in failed
+        return survey.without(failed[gather.selection], reader) if is_partial else survey
+
+    def _candidates(self, survey: Survey) -> list[str] | None:
+        if not survey.selection.where:
+            return None
+        if (by := GroupedBy.of(survey)) not in self._worked_out.groups:
+            self._worked_out.groups[by] = self._groups(by)
+        return self._worked_out.groups[by].candidates(survey.selection)
+
+    def _groups(self, by: GroupedBy) -> Groups:
+        return Groups(by, self._ledger)
+
+    def _taken(self, survey: Survey, candidates: Sequence[str] | None) -> Survey:
+        name = survey.selection.work
+        expected = self._expected(name)
         scan = Currency(
             self._ledger,
             self._expectations,
@@ -110,8 +114,7 @@ class Currency:
             worked_out=self._worked_out,
             is_scan=True,
         )
-        for fields in self._ledger.matching(pattern):
-            target = fields["id"]
+        for target, fields in documents_among(survey, candidates, self._ledger, WHOLE):
             try:
                 document = Document(target, fields)
                 if not survey.admits(document):
@@ -120,21 +123,27 @@ class Currency:
                 work = document.work(name)
                 if work and not work.incomplete_reason:
                     survey.marks[target] = MemberIds.of(work)
-                    is_judged = expected or work.inputs or work.newest.has_links
+                    is_judged = expected or work.inputs or any(r.has_links for r in work.results)
                     if is_judged and scan.verdict_on(target, name):
                         survey.stale.append(target)
-                elif work or (expected and sources):
+                elif document.skip_of(name):
+                    if scan.verdict_on(target, name):
+                        survey.lacking[target] = "may no longer be skipped"
+                    else:
+                        survey.skipped.append(target)
+                elif work or (expected and survey.sources):
                     survey.lacking[target] = str(unmet_reason(Dependency(name), work))
             except BadData:
                 survey.lacking[target] = "is damaged"
         return survey
 
     def why_out_of_date(self, target: str, name: str) -> Verdict | None:
-        """None if the work is current."""
-        work = self.document(target).work(name)
-        if work is None:
+        """None if the work is current, or rightly skipped."""
+        document = self.document(target)
+        work = document.work(name)
+        if work is None and not document.skip_of(name):
             return _MISSING
-        if work.incomplete_reason and self._expected(name):
+        if work and work.incomplete_reason and self._expected(name):
             return Verdict("incomplete", f"it {work.incomplete_reason}")
         return self.verdict_on(target, name)
 
@@ -142,9 +151,11 @@ class Currency:
         return self._expectations.get(name) if self._expectations else None
 
     def _made(self, target: str, name: str) -> tuple[Work | None, Provenance | None]:
-        """The work and how it was made or, while it is removed, only the latter."""
+        """The work and how it was made or, while it is removed or skipped, only the latter."""
         document = self.document(target)
         work = document.work(name)
+        if skip := document.skip_of(name):
+            return None, Provenance(skip.identity, None, None, False, skip.inputs)
         if (work is None or work.incomplete_reason) and (tombstone := document.tombstone_of(name)):
             return None, tombstone
         return work, Provenance.of(work) if work else None
@@ -153,13 +164,19 @@ class Currency:
         (work, made), expected = self._made(target, name), self._expected(name)
         if made is None:
             return _MISSING
+        if skip := self.document(target).skip_of(name):
+            return (yield from self._judge_skip(skip, expected))
         if work and work.is_pinned:
             return None
-        if work and work.newest.has_links:
-            slim = replace(work.newest, record={"sheet": work.sheet}, artifacts=())
-            self._worked_out.linked[target, name] = slim
+        for result in (each for each in (work.results if work else ()) if each.has_links):
+            origin = {field: result.record.get(field) for field in ("sheet", "paths")}
+            self._worked_out.linked[target, result.work] = replace(
+                result, record=origin, artifacts=()
+            )
         inputs: Sequence[Input] = made.inputs
         if verdict := self._by_records(made, work, target):
+            if expected and (reason := self._why_skipped(target, expected)):
+                return Verdict("inputs", f"it is to be skipped, since {reason}")
             if not (expected and self._may_have_its_keys(work, made, expected)):
                 return verdict
             if (resolved := self.resolve(target, expected)) is None:
@@ -172,9 +189,29 @@ class Currency:
                 self._worked_out.unwritten[target, name] = note
         elif expected and work and expected.needs_image:
             self._fill_gaps(work, made, expected)
+        if absent := {member for read in inputs for member in read.failed}:
+            self._worked_out.gone_without[target, name] = absent
         if expected and work and (reason := self._rerun_reason(work)):
             return Verdict("requested", reason)
         return (yield from self._stale_among(target, inputs, has_recipe=bool(made.recipe)))
+
+    def _judge_skip(self, skip: Skip, expected: Expectation | None) -> Visit[Verdict]:
+        if expected and skip.definition != deciding_part(expected.recipe):
+            return Verdict("definition", "it was skipped, and its definition has changed")
+        if verdict := self._changed_input(skip.inputs, None, skip.target, has_recipe=True):
+            return replace(verdict, summary=f"it was skipped, and {verdict.summary}")
+        return (yield from self._stale_among(skip.target, skip.inputs, has_recipe=True))
+
+    def _why_skipped(self, target: str, expected: Expectation) -> str | None:
+        """By its `when`, as the documents stand."""
+        try:
+            if expected.wiring.when or expected.wiring.skipped_because:
+                wiring_on_its_target(step_of(target, expected), self.document)
+        except IsSkipped as skipped:
+            return skipped.reason
+        except (BadData, NotReady):
+            pass  # the planner says what is wrong
+        return None
 
     def _fill_gaps(self, work: Work, made: Provenance, expected: Expectation) -> None:
         """A part that a record lacks equals any. Once it is written down, a later change shows."""
@@ -189,8 +226,9 @@ class Currency:
 
     def _by_digest(self, read: Input, reader: Work) -> Input:
         """An input that has not changed, as a work with a recipe records it."""
-        if read.members:
-            return self._survey_of(read).as_input_of(reader.newest.target, has_recipe=True)
+        if read.is_gather:
+            target = reader.newest.target
+            return self._survey_of(read, target).as_input_of(target, has_recipe=True)
         _, present = self._made(read.target, read.work)
         return present.identity if present else read
 
@@ -203,16 +241,17 @@ class Currency:
         self, target: str, inputs: Sequence[Input], *, has_recipe: bool
     ) -> Visit[Verdict]:
         """A work that this pipeline does not define is judged too, by its records."""
-        for read in (read for read in inputs if not read.members):
+        for read in (read for read in inputs if not read.is_gather):
             present, provenance = self._made(read.target, read.work)
             if provenance and (theirs := (yield read.target, read.work)):
                 # A removed work has no row of its own in which to say why.
-                detail = "" if present else f"removed, and {theirs.summary}"
+                has_row = present or self.document(read.target).skip_of(read.work)
+                detail = "" if has_row else f"removed, and {theirs.summary}"
                 summary = f"{label_of(read, target)} is stale"
                 return _stale_input(summary, detail, goes_by_digest=read.digest is not None)
-        for read in (read for read in inputs if read.members):
-            for member in self._survey_of(read).stale:
-                if member != target:
+        for read in (read for read in inputs if read.is_gather):
+            for member in (survey := self._survey_of(read, target)).stale:
+                if survey.counts(member, target):
                     summary = printable(f"{read.work}@{member} is stale")
                     return _stale_input(summary, goes_by_digest=has_recipe)
         return None
@@ -222,11 +261,16 @@ class Currency:
         expected = self._expected(made.identity.work)
         if expected and (reason := difference_from_definition(made, work, expected)):
             return Verdict("definition", reason)
-        for read in (read for read in made.inputs if not read.members):
+        return self._changed_input(made.inputs, work, target, has_recipe=bool(made.recipe))
+
+    def _changed_input(
+        self, inputs: Sequence[Input], work: Work | None, target: str, *, has_recipe: bool
+    ) -> Verdict | None:
+        for read in (read for read in inputs if not read.is_gather):
             if reason := self._difference(read, work, target):
                 return Verdict("inputs", reason)
-        for read in (read for read in made.inputs if read.members):
-            if verdict := self._other_members(read, target, has_recipe=bool(made.recipe)):
+        for read in (read for read in inputs if read.is_gather):
+            if verdict := self._other_members(read, target, has_recipe=has_recipe):
                 return verdict
         return None
 
@@ -238,46 +282,31 @@ class Currency:
             return False
         if image_difference(made.recipe, made.is_outside_image, expected):
             return False
-        start, wiring = program_key(self.step_of(made.identity.target, expected)), expected.wiring
+        start = program_key(step_of(made.identity.target, expected))
         if work is None:
             return bool(made.key and made.key.startswith(start))
-        if work.incomplete_reason or not (
-            wiring.has_counted_shards or work.shard_count == wiring.shards
-        ):
+        is_counted = expected.wiring.has_counted_shards
+        if work.incomplete_reason or not (is_counted or work.shard_count == expected.wiring.shards):
             return False
         return all(any(key.startswith(start) for key in result.keys) for result in work.results)
 
-    def step_of(self, target: str, expected: Expectation) -> StepSettings:
-        gathered = (self._expected(gather.work) for gather in expected.wiring.gathers)
-        sources = {each.definition.work: sorted(each.sources) for each in gathered if each}
-        return expected.definition.step_on(target, RunTag("", expected.recipe, sources=sources))
-
-    def present_inputs(self, target: str, expected: Expectation) -> list[Input] | None:
-        """What the work would read now. None if something is missing, or a member is stale."""
-        inputs = []
-        for needed in expected.wiring.dependencies:
-            work = self.document(needed.target or target).work(needed.work)
-            if work is None or unmet_reason(needed, work):
-                return None
-            inputs.append(work.as_input_of(expected.recipe))
-        for gather in expected.wiring.gathers:
-            if not (survey := self.survey(gather.work, gather.pattern)).is_current_for(target):
-                return None
-            inputs.append(survey.as_input_of(target, has_recipe=bool(expected.recipe)))
-        return inputs
-
     def resolve(self, target: str, expected: Expectation) -> Resolved | None:
         """None if a step could not be prepared now. It would then say why itself."""
+        step, known = step_of(target, expected), self._worked_out.resolved
         try:
-            inputs = self.present_inputs(target, expected)
-        except BadData:
+            wiring = wiring_on_its_target(step, self.document)
+            found = results_for(step, wiring.dependencies, self.document)
+            surveys = [self.survey_for(gather, target) for gather in wiring.gathers]
+        except (BadData, NotReady):
             return None
-        if inputs is None:
+        if not all(survey.is_current_for(target) for survey in surveys):
             return None
-        step, known = self.step_of(target, expected), self._worked_out.resolved
+        inputs = [each.as_input_of(expected.recipe) for each in found.values()]
+        inputs += [each.as_input_of(target, has_recipe=bool(expected.recipe)) for each in surveys]
         asked = short_hash(target, step.work, expected.recipe, [read.mark for read in inputs])
         if asked not in known:
-            known[asked] = self._resolve(step)
+            run = with_members(RunTag("", expected.recipe), surveys)
+            known[asked] = self._resolve(replace(step, run=run))
         resolved = known[asked]
         if resolved and [r.mark for r in resolved.inputs] != [read.mark for read in inputs]:
             del known[asked]  # a member was replaced between the two scans
@@ -289,32 +318,47 @@ class Currency:
 
     def _by_name(self, verdict: Verdict, made: Provenance, expected: Expectation) -> Verdict:
         """The same verdict, with the files that have changed if they can be told."""
-        target, wanted = made.identity.target, {d.work: d for d in expected.wiring.dependencies}
         if verdict.kind != "inputs":
             return verdict
-        for read in (read for read in made.inputs if not read.members and read.work in wanted):
-            document, label = self.document(read.target), label_of(read, target)
+        target = made.identity.target
+        wiring = wiring_on_its_target(step_of(target, expected), self.document)
+        gathers = (read for read in made.inputs if read.is_gather)
+        changes = self._named_changes(made, wiring)
+        return (
+            next(changes, None)
+            or self._changed_input([*gathers], None, target, has_recipe=True)
+            or verdict
+        )
+
+    def _named_changes(self, made: Provenance, wiring: Wiring) -> Iterator[Verdict]:
+        target, stores = made.identity.target, self._ledger.stores
+        was_read = {(read.target, read.work): read for read in made.inputs if not read.is_gather}
+        for needed in wiring.dependencies:
+            if not (read := was_read.get((needed.target or target, needed.work))):
+                label = label_of(Input(needed.target or target, needed.work, None), target)
+                yield Verdict("inputs", f"{printable(needed.name)} is now {label}")
+                continue
+            document, label, reason = self.document(read.target), label_of(read, target), None
             with suppress(BadData):
                 if not read.is_met_by(document.require_work(read.work).identity):
-                    stores = self._ledger.stores
-                    if reason := what_changed(read, wanted[read.work], document, label, stores):
-                        return Verdict("inputs", reason)
-        gathers = (
-            self._other_members(r, target, has_recipe=True) for r in made.inputs if r.members
-        )
-        return next(filter(None, gathers), verdict)
+                    reason = what_changed(read, needed, document, label, stores)
+            if reason:
+                yield Verdict("inputs", reason)
 
-    def _survey_of(self, read: Input) -> Survey:
-        return self.survey(read.work, read.target, () if self._expectations else read.sources)
+    def _survey_of(self, read: Input, reader: str) -> Survey:
+        survey = self.survey(read.selection, () if self._expectations else read.sources)
+        failed = self._worked_out.failed.get(read.selection) if read.failed else None
+        return survey.without(failed, reader) if failed else survey
 
     def _other_members(self, read: Input, target: str, *, has_recipe: bool) -> Verdict | None:
-        survey = self._survey_of(read)
+        survey = self._survey_of(read, target)
+        if read.failed and read.failed != survey.failed:
+            return Verdict("inputs", f"it was made without {read.work} of {listing(read.failed)}")
         for member, lack in survey.lacking.items():
-            if member != target:
+            if survey.counts(member, target):
                 summary = printable(f"{read.work}@{member} {lack}")
                 return _stale_input(summary, goes_by_digest=has_recipe)
-        present = survey.as_input_of(target, has_recipe=has_recipe)
-        label = printable(f"{read.work}@{read.target}")
+        present, label = survey.as_input_of(target, has_recipe=has_recipe), read.selection
         if present.members != read.members:
             members = counted(present.members or 0, "member")
             return Verdict("inputs", f"{label} has {members}, not {read.members:,}")
@@ -326,8 +370,11 @@ class Currency:
             _, present = self._made(read.target, read.work)
         except BadData:
             return f"{label} is damaged"
+        if present and read.is_met_by(present.identity):
+            return None
         if present:
-            return None if read.is_met_by(present.identity) else f"{label} was replaced"
+            is_skipped = self.document(read.target).skip_of(read.work)
+            return f"{label} is skipped" if is_skipped else f"{label} was replaced"
         if reader and self._has_changed_upstream(read.target, read.work, reader.oldest.started):
             return f"what {label} was made from has changed"
         return None
@@ -344,6 +391,10 @@ class Currency:
             elif (work.updated and work.updated > since) or self.why_out_of_date(home, needed.work):
                 return True
         return False
+
+
+def step_of(target: str, expected: Expectation) -> StepSettings:
+    return expected.definition.step_on(target, RunTag("", expected.recipe))
 
 
 def resolve_keys(

@@ -4,7 +4,7 @@ from linkwork.core.text import counted, printable, quoted
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Provenance
 from linkwork.model.record import FORMAT, Input
-from linkwork.model.wiring import Wiring
+from linkwork.model.wiring import PLACEHOLDER, Wiring
 from linkwork.model.work import Work
 from linkwork.resolve.image_changes import image_difference
 
@@ -47,14 +47,15 @@ def other_shards(work: Work, wiring: Wiring) -> str | None:
 
 def _unread(made: Provenance, wiring: Wiring) -> str | None:
     target = made.identity.target
-    was_read = {(read.target, read.work, bool(read.members)) for read in made.inputs}
-    for needed in wiring.dependencies:
+    was_read = {(read.target, read.work, read.is_gather) for read in made.inputs}
+    # Where a reference leads follows from the recipe and from another input, which are compared.
+    for needed in (each for each in wiring.dependencies if not each.has_references):
         read = Input(needed.target or target, needed.work, None)
         if (read.target, read.work, False) not in was_read:
             return f"it never read {label_of(read, target)}"
-    for gather in wiring.gathers:
+    for gather in (each for each in wiring.gathers if not PLACEHOLDER.search(each.pattern)):
         if (gather.pattern, gather.work, True) not in was_read:
-            return f"it never gathered {printable(str(gather))}"
+            return f"it never gathered {gather}"
     return None
 
 

@@ -1,108 +1,30 @@
-"""Finds the members of a gather: the targets whose result of one work it reads."""
+"""What a step gets of the members of its gathers: their files, and the lines of `gathered/`."""
 
 import heapq
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import groupby, islice
-from typing import NamedTuple
 
 from linkwork.artifacts.catalog import Delivery, Unmatched, select
 from linkwork.artifacts.loading import load_results, with_what_exists
 from linkwork.core.errors import BadData, NotReady
-from linkwork.core.names import joint_hash, key_segment
-from linkwork.core.text import listing, printable, quoted
+from linkwork.core.names import key_segment
+from linkwork.core.text import listing, quoted
 from linkwork.ledger.ledger import Ledger
-from linkwork.model.attempt import StepSettings
+from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.document import Document
-from linkwork.model.record import Input, Result
-from linkwork.model.wiring import Gather
+from linkwork.model.record import Fields, Result
+from linkwork.model.wiring import Gather, are_optional
 from linkwork.model.work import Work
+from linkwork.resolve.references import metadata_seen
+from linkwork.resolve.surveys import MemberIds, Survey, no_members
 from linkwork.stores.connect import Stores
-from linkwork.stores.encoding import plain
 from linkwork.stores.ports import View
 
-
-class MemberIds(NamedTuple):
-    """The two ids of a member's result. A reader with a recipe goes by the digest."""
-
-    by_attempt: str
-    by_digest: str
-
-    @classmethod
-    def of(cls, work: Work) -> "MemberIds":
-        identity = work.identity
-        by_attempt = str(identity.attempt or identity.updated)
-        return cls(by_attempt, identity.digest or by_attempt)
-
-
-@dataclass
-class Survey:
-    """One look at all targets that match. It keeps little of each, so there can be very many."""
-
-    work: str
-    pattern: str
-    sources: tuple[str, ...] = ()  # the work's own
-    marks: dict[str, MemberIds] = field(default_factory=dict)  # of complete results, in order of id
-    lacking: dict[str, str] = field(default_factory=dict)  # why a member has no complete result
-    stale: list[str] = field(default_factory=list)
-    partial: dict[str, str] = field(default_factory=dict)  # which of the sources a target lacks
-
-    def admits(self, document: Document) -> bool:
-        """Whether the target is a member. For that, it must have the work's own sources."""
-        absent = [name for name in self.sources if name not in document.record_names]
-        if 0 < len(absent) < len(self.sources):
-            self.partial[document.target] = self.lacking[document.target] = (
-                f"lacks {listing(absent)}"
-            )
-        return not absent
-
-    def refuse_partial(self, reader: str) -> None:
-        """Fails if a target has only some of the sources, as after a typo in an id."""
-        partial = [f"{quoted(t)} {lack}" for t, lack in self.partial.items() if t != reader]
-        if partial:
-            raise NotReady(
-                f"{quoted(self.work)} cannot be gathered, since some targets have only a part of "
-                f"its sources: {listing(partial)}.",
-                "Check how their ids are spelt, add what they lack, or take one out with `lw rm "
-                "TARGET`.",
-            )
-
-    def out_of_date(self, reader: str) -> list[str]:
-        return [target for target in (*self.lacking, *self.stale) if target != reader]
-
-    def is_current_for(self, reader: str) -> bool:
-        return all(target == reader for group in (self.lacking, self.stale) for target in group)
-
-    def as_input_of(self, reader: str, *, has_recipe: bool) -> Input:
-        """What the target `reader` records of this gather. It is never one of its own members."""
-        if reader in self.marks:
-            others = {target: marks for target, marks in self.marks.items() if target != reader}
-            return self._inputs_from(others)[has_recipe]
-        return self._inputs[has_recipe]
-
-    @cached_property
-    def _inputs(self) -> list[Input]:
-        return self._inputs_from(self.marks)
-
-    def _inputs_from(self, members: Mapping[str, MemberIds]) -> list[Input]:
-        hashes = (
-            joint_hash(f"{target}\0{marks[kind]}" for target, marks in members.items())
-            for kind in range(len(MemberIds._fields))
-        )
-        return [
-            Input(self.pattern, self.work, each, members=len(members), sources=self.sources)
-            for each in hashes
-        ]
-
-
-def no_members(gather: Gather, reader: str) -> NotReady:
-    return NotReady(
-        f"there is nothing to gather on target {quoted(reader)}: no other target matches "
-        f"{quoted(gather.pattern)} and has the work {quoted(gather.work)} or its sources.",
-        "Add sources with `lw import` or `lw put`, or first submit that work where it belongs.",
-    )
+LINES = ".jsonl"
+_FAILED = ".failed"
+_MOST_READ_ONE_BY_ONE = 500  # for more members, a scan is quicker
 
 
 @dataclass
@@ -111,36 +33,53 @@ class Gathered:
 
     gather: Gather
     survey: Survey
+    candidates: Sequence[str] | None  # if the scheduler has named them
     members: list[list[Result]] = field(default_factory=list)  # only what a download needs
     incomplete: list[str] = field(default_factory=list)
+
+
+def with_members(run: RunTag, surveys: Sequence[Survey]) -> RunTag:
+    """Tells a step what the surveys of its gathers have found."""
+    numbered = [(str(number), survey) for number, survey in enumerate(surveys)]
+    return replace(
+        run,
+        sources={each.selection.work: each.own_sources for each in surveys if each.own_sources},
+        members={number: [*each.marks] for number, each in numbered if each.selection.where},
+        failed={number: each.failed for number, each in numbered if each.failed},
+    )
 
 
 def gather_records(
     step: StepSettings, ledger: Ledger, write: Callable[[str, str], object]
 ) -> list[Gathered]:
-    """Finds the members. `write` gets each gathered work with each line of its `<work>.jsonl`."""
-    gathered = []
-    for gather in step.wiring.gathers:
-        sources = tuple(step.run.sources.get(gather.work, ()) if step.run else ())
-        gathered.append(Gathered(gather, Survey(gather.work, gather.pattern, sources)))
-    for name in sorted({gather.work for gather in step.wiring.gathers}):
-        scans = [
-            _members(each, step.target, ledger) for each in gathered if each.gather.work == name
-        ]
+    """Finds the members. `write` gets the name of a file in `gathered/` with each of its lines."""
+    run, gathered = step.run or RunTag(""), []
+    for number, gather in enumerate(step.wiring.gathers):
+        sources, failed = run.sources.get(gather.work, ()), run.failed.get(str(number), ())
+        survey = Survey(gather.selection, tuple(sources), failed=tuple(failed))
+        gathered.append(Gathered(gather, survey, run.members.get(str(number))))
+    for name in sorted({gather.name for gather in step.wiring.gathers}):
+        own = [each for each in gathered if each.gather.name == name]
+        scans = [_members(each, step.target, ledger) for each in own]
         # In order of id, and once each, however many patterns share a member.
         for _, same in groupby(heapq.merge(*scans, key=_target_of), _target_of):
-            for line in _lines_of(next(same)):
-                write(name, line)
+            for line in _lines_of(next(same), own[0].gather):
+                write(name + LINES, line)
+        if not any(each.survey.marks for each in own):
+            write(name + LINES, "")
+        if own[0].gather.is_partial:
+            write(name + _FAILED, "".join(f"{target}\n" for target in own[0].survey.failed))
+    has_any = any(each.survey.marks for each in gathered)
     for each in gathered:
-        each.survey.refuse_partial(step.target)
+        each.survey.refuse_unclear(step.target)
         if each.incomplete:
             raise NotReady(
-                f"{printable(str(each.gather))} cannot be gathered yet: it is incomplete on "
+                f"{each.gather} cannot be gathered yet: it is incomplete on "
                 f"{listing(each.incomplete)}.",
                 "Run it there first.",
             )
-        if not each.survey.marks:
-            raise no_members(each.gather, step.target)
+        if not (each.survey.marks or (step.run and has_any and are_optional(each.gather.items))):
+            raise no_members(each.gather.selection, step.target)
     return gathered
 
 
@@ -148,10 +87,22 @@ def _target_of(work: Work) -> str:
     return work.newest.target
 
 
+def documents_among(
+    survey: Survey, candidates: Sequence[str] | None, ledger: Ledger, view: View
+) -> Iterator[tuple[str, Fields | None]]:
+    """In order of id. Without `candidates`, all that match the pattern."""
+    if candidates is not None and len(candidates) <= _MOST_READ_ONE_BY_ONE:
+        return ((target, ledger.fields_of(target)) for target in candidates)
+    wanted = None if candidates is None else set(candidates)
+    found = ((fields["id"], fields) for fields in ledger.matching(survey.selection.pattern, view))
+    return (each for each in found if wanted is None or each[0] in wanted)
+
+
 def _members(gathered: Gathered, reader: str, ledger: Ledger) -> Iterator[Work]:
     gather, survey = gathered.gather, gathered.survey
-    for fields in ledger.matching(gather.pattern, View("work", gather.work, survey.sources)):
-        if (target := fields["id"]) == reader:
+    view, failed = View("work", gather.work, survey.sources), set(survey.failed)
+    for target, fields in documents_among(survey, gathered.candidates, ledger, view):
+        if target in failed or not survey.counts(target, reader):
             continue
         document = Document(target, fields)
         if not (survey.admits(document) and (work := document.work(gather.work))):
@@ -165,14 +116,15 @@ def _members(gathered: Gathered, reader: str, ledger: Ledger) -> Iterator[Work]:
         yield work
 
 
-def _lines_of(work: Work) -> Iterator[str]:
+def _lines_of(work: Work, gather: Gather) -> Iterator[str]:
     """With sorted keys, since no digest covers their order."""
     for result in work.results:
+        metadata = metadata_seen(result, gather.metadata)
         line = {
             "target": result.target,
             "shard": result.shard.index if result.shard else None,
             "matrix": dict(sorted(result.matrix.items())),
-            "metadata": json.loads(json.dumps(plain(result.metadata), sort_keys=True)),
+            "metadata": json.loads(json.dumps(metadata, sort_keys=True)),
         }
         yield json.dumps(line, ensure_ascii=False) + "\n"
 
@@ -197,4 +149,4 @@ def member_deliveries(
                 f"{quoted(target)}, which published: {available}.",
                 "End an item with ? if it may be absent.",
             ) from None
-        yield from (Delivery(each, f"{gather.work}/{key_segment(target)}/") for each in chosen)
+        yield from (Delivery(each, f"{gather.name}/{key_segment(target)}/") for each in chosen)

@@ -22,8 +22,15 @@ from linkwork.model.definition import PARTS_OF_THE_IMAGE
 from linkwork.model.document import Document
 from linkwork.model.record import Fields, Result
 from linkwork.model.wiring import Variables
-from linkwork.resolve.dependencies import MetDependency, check_dependencies, lacking_items
-from linkwork.resolve.gathers import gather_records, member_deliveries
+from linkwork.model.work import Work
+from linkwork.resolve.dependencies import (
+    MetDependency,
+    lacking_items,
+    results_for,
+    wiring_on_its_target,
+)
+from linkwork.resolve.gathers import LINES, gather_records, member_deliveries
+from linkwork.resolve.references import metadata_seen
 from linkwork.resolve.splits import (
     all_shares,
     check_count,
@@ -32,7 +39,6 @@ from linkwork.resolve.splits import (
     dealt_share,
 )
 from linkwork.resolve.variables import matrix_of, results_read, variables_of, with_matrix_values
-from linkwork.stores.encoding import plain
 
 # The parts of a recipe that a key leaves out. What the first two lead to is hashed file by file,
 # and the others are compared beside the key, since a run without images accepts any.
@@ -69,21 +75,23 @@ class Resolver:
         step: StepSettings,
         read: Callable[[str], Document],
         ledger: Ledger,
-        write: Callable[[str, str], object] = lambda work, line: None,
+        write: Callable[[str, str], object] = lambda file, line: None,
     ) -> None:
+        step = replace(step, wiring=wiring_on_its_target(step, read))
         self.step, self._stores = step, ledger.stores
-        self.met = check_dependencies(step, read)
-        self._works = {need.work.name: need.work for need in self.met}
+        found = results_for(step, step.wiring.dependencies, read)
+        self._works = {name: each for name, each in found.items() if isinstance(each, Work)}
+        self.met = [MetDependency(step.wiring.entry(n), each) for n, each in self._works.items()]
         self._lines = hashlib.sha256()
 
-        def hash_and_write(work: str, line: str) -> None:
-            self._lines.update(f"{work}\0{line}".encode(errors="surrogatepass"))
-            write(work, line)
+        def hash_and_write(file: str, line: str) -> None:
+            self._lines.update(f"{file.removesuffix(LINES)}\0{line}".encode(errors="surrogatepass"))
+            write(file, line)
 
         self.gathered = gather_records(step, ledger, hash_and_write)
         recipe = step.run.recipe if step.run else None
         self.inputs = (
-            *(need.work.as_input_of(recipe) for need in self.met),
+            *(each.as_input_of(recipe) for each in found.values()),
             *(g.survey.as_input_of(step.target, has_recipe=bool(recipe)) for g in self.gathered),
         )
         # What all shards have in common is loaded and hashed once.
@@ -100,7 +108,7 @@ class Resolver:
     def _directories_of_members(self) -> list[str]:
         with_items = (each for each in self.gathered if each.gather.items)
         return sorted(
-            {f"{g.gather.work}/{key_segment(t)}" for g in with_items for t in g.survey.marks}
+            {f"{g.gather.name}/{key_segment(t)}" for g in with_items for t in g.survey.marks}
         )
 
     def shard_count(self) -> int | None:
@@ -134,24 +142,29 @@ class Resolver:
         given: Fields = {"matrix": matrix, "variables": variables}
         for need in self.met:
             if not (step.is_from_file and need.dependency.is_implied):
-                seen, given[f"metadata of {need.work.name}"] = self._metadata(step, need)
+                seen, given[f"metadata of {need.name}"] = self._metadata(step, need)
                 metadata.maps.append(seen)
         files = self._files(step, deliver), self._gathered_files(deliver)
         return Spec(f"{program_key(step)}-{short_hash(given, files)}", matrix, variables, metadata)
 
     @property
     def _split(self) -> MetDependency:
-        return next(need for need in self.met if need.work.name == self.step.wiring.split)
+        return next(need for need in self.met if need.name == self.step.wiring.split)
 
     def _follows(self, need: MetDependency) -> bool:
         """Whether each shard reads just one shard of this dependency."""
         wiring, work = self.step.wiring, need.work
-        return wiring.has_counted_shards and wiring.split == work.name and bool(work.shard_count)
+        return wiring.has_counted_shards and wiring.split == need.name and bool(work.shard_count)
 
     def _metadata(self, step: StepSettings, need: MetDependency) -> tuple[Fields, str]:
-        name = need.work.name
+        name, keys = need.name, need.dependency.metadata
         if self._follows(need) or name not in self._seen:
-            seen = {each.work: plain(each.metadata) for each in results_read(step, need.work)}
+            seen = {
+                record_name(name, each.shard.index if each.shard else None): metadata_seen(
+                    each, keys
+                )
+                for each in results_read(step, name, need.work)
+            }
             if self._follows(need) and step.wiring.hides_index:
                 seen = dict(zip([record_name(name, 0)], seen.values(), strict=True))
             self._seen[name] = seen, short_hash(seen)
@@ -160,7 +173,7 @@ class Resolver:
     def _files(self, step: StepSettings, deliver: Deliver | None) -> dict[str, str]:
         hashes, deliveries = {}, []
         for need in (need for need in self.met if need.dependency.items):
-            name, items, shard = need.work.name, need.dependency.items, step.shard
+            name, items, shard = need.name, need.dependency.items, step.shard
             if shard and step.wiring.matrix:
                 items = with_matrix_values(items, step.wiring.matrix.combination(shard.index))
             share = shard if step.wiring.split == name else None

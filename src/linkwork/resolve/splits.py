@@ -29,6 +29,16 @@ def count_shards(work: Work, items: Sequence[str], stores: Stores) -> int:
     return work.shard_count or len(_matches(work, items, stores)[1])
 
 
+def has_a_match(work: Work, items: Sequence[str], stores: Stores) -> bool:
+    """For optional items."""
+    return any(load_selected([result], items, stores)[0].entries for result in work.results)
+
+
+def names_of_matches(work: Work, items: Sequence[str], stores: Stores) -> list[str]:
+    """The path that each shard of a split of this work is given, if that has no shards itself."""
+    return [piece[0].path for piece in _matches(work, items, stores)[1]]
+
+
 def counted_share(work: Work, items: Sequence[str], shard: Shard, stores: Stores) -> list[Contents]:
     """This shard's input when `count_shards` chose the number of shards.
 

@@ -1,17 +1,15 @@
 """The variables that a step decides for its program, from the results that it records."""
 
-import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from linkwork.core.errors import BadData
 from linkwork.core.text import listing, quoted
 from linkwork.model.attempt import StepSettings
 from linkwork.model.record import Result
-from linkwork.model.wiring import REFERENCE, Variables, parse_variable_name
+from linkwork.model.wiring import Variables, parse_variable_name
 from linkwork.model.work import Work
-from linkwork.stores.encoding import plain
+from linkwork.resolve.references import as_text, filled, value_in
 
 _LONGEST_VARIABLE = 2**17 - 1  # the kernel's limit, with its name and =
 
@@ -39,8 +37,8 @@ def variables_of(step: StepSettings, works: Mapping[str, Work], known: dict[str,
     def look_up(reference: re.Match[str]) -> str:
         if reference[0] in known:
             return known[reference[0]]
-        work = works[reference["work"]]
-        results = results_read(step, work)
+        work = works[reference["name"]]
+        results = results_read(step, reference["name"], work)
         values = {_text_in(result, reference) for result in results}
         if len(values) > 1:
             raise BadData(
@@ -50,7 +48,7 @@ def variables_of(step: StepSettings, works: Mapping[str, Work], known: dict[str,
         value = values.pop()
         return known.setdefault(reference[0], value) if len(results) > 1 else value
 
-    resolved = {name: REFERENCE.sub(look_up, value) for name, value in step.wiring.env.items()}
+    resolved = {name: filled(text, step.target, look_up) for name, text in step.wiring.env.items()}
     variables = resolved | dict(matrix_of(step, works))
     for name, value in variables.items():
         try:
@@ -65,9 +63,9 @@ def variables_of(step: StepSettings, works: Mapping[str, Work], known: dict[str,
     return variables
 
 
-def results_read(step: StepSettings, work: Work) -> tuple[Result, ...]:
+def results_read(step: StepSettings, name: str, work: Work) -> tuple[Result, ...]:
     """The results of a dependency that the step reads: all, or just its own shard of a split."""
-    follows = step.wiring.has_counted_shards and step.wiring.split == work.name
+    follows = step.wiring.has_counted_shards and step.wiring.split == name
     if follows and step.shard and work.shard_count:
         return (work.results[step.shard.index],)
     return work.results
@@ -75,24 +73,10 @@ def results_read(step: StepSettings, work: Work) -> tuple[Result, ...]:
 
 def _text_in(result: Result, reference: re.Match[str]) -> str:
     try:
-        value = plain(_value_at(result.metadata, reference["key"]))
+        return as_text(value_in(result, reference["key"]))
     except KeyError:
         raise BadData(
             f"{quoted(reference[0])} is not in the metadata of work {quoted(result.work)} on "
             f"target {quoted(result.target)}, which has: {listing(result.metadata)}.",
             "Check the key.",
         ) from None
-    return (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-    )
-
-
-def _value_at(metadata: Any, key: str) -> Any:
-    """As typed, else in the lower case of `lw import`, else as a path through nested objects."""
-    if not isinstance(metadata, Mapping):
-        raise KeyError(key)
-    for spelling in (key, key.lower()):
-        if spelling in metadata:
-            return metadata[spelling]
-    outer, _, inner = key.partition(".")
-    return _value_at(metadata[outer], inner)

@@ -140,7 +140,7 @@ def serve(
     )
     ledger = Ledger(stores)
     ledger.ids("", 1)  # wrong settings should stop it now, and not fail every request
-    engine = open_engine(engine_settings, stores)
+    engine = open_engine(engine_settings, stores, is_service=True)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

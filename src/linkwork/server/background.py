@@ -3,23 +3,25 @@
 import copy
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from linkwork.core.errors import Failure, as_failure
-from linkwork.core.names import Key
+from linkwork.core.names import short_hash
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import StepSettings
 from linkwork.model.definition import Expectation
-from linkwork.resolve.currency import Currency, Resolved, resolve_keys
-from linkwork.resolve.gathers import Survey
+from linkwork.resolve.currency import Currency, resolve_keys
+from linkwork.resolve.surveys import GroupedBy, Groups, Survey
+from linkwork.resolve.worked_out import Resolved
 
 T = TypeVar("T")
 _SECONDS_A_CALLER_WAITS = 0.3
 _RENEWED_AT = 4  # times as old as it took to work out, which bounds the load
 _SECONDS_OF_GRACE = 5
+_MEMBERS_LOOKED_AT_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -87,26 +89,13 @@ class SharedSurveys:
 
     def __init__(self, ledger: Ledger, expectations: dict[str, Expectation]) -> None:
         self.ledger, self.expectations = ledger, expectations
-        self._surveys: dict[tuple[str, str], Background[Survey]] = {}
-        self._keys: dict[Key, Background[Resolved | None]] = {}
+        self._kept: dict[Hashable, Background[Any]] = {}
 
-    def of(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
-        fresh = Background(partial(self._take, work, pattern, sources))
-        reading = self._surveys.setdefault((work, pattern), fresh).read()
+    def share(self, name: Hashable, work_out: Callable[[], T]) -> T:
+        reading = self._kept.setdefault(name, Background(work_out)).read()
         if reading is None:
             raise StillSurveying
-        return reading.value
-
-    def keys_of(self, step: StepSettings) -> Resolved | None:
-        """For a work that gathers, whose keys take the manifests of all its members."""
-        fresh = Background(lambda: resolve_keys(step, cache(self.ledger.read), self.ledger))
-        reading = self._keys.setdefault((step.target, step.work), fresh).read()
-        if reading is None:
-            raise StillSurveying
-        return reading.value
-
-    def _take(self, work: str, pattern: str, sources: tuple[str, ...]) -> Survey:
-        return Currency(self.ledger, self.expectations).survey(work, pattern, sources)
+        return cast(T, reading.value)
 
 
 class NonBlockingCurrency(Currency):
@@ -116,8 +105,24 @@ class NonBlockingCurrency(Currency):
         super().__init__(shared.ledger, shared.expectations, is_scan=True)
         self._shared = shared
 
-    def _survey(self, name: str, pattern: str, sources: tuple[str, ...]) -> Survey:
-        return self._shared.of(name, pattern, sources)
+    def _groups(self, by: GroupedBy) -> Groups:
+        return self._shared.share(by, partial(Groups, by, self._shared.ledger))
+
+    def _taken(self, survey: Survey, candidates: Sequence[str] | None) -> Survey:
+        if candidates is not None and len(candidates) <= _MEMBERS_LOOKED_AT_AT_ONCE:
+            return super()._taken(survey, candidates)
+        shared, selection, sources = self._shared, survey.selection, survey.own_sources
+        return shared.share(
+            selection,
+            lambda: Currency(shared.ledger, shared.expectations).survey(selection, sources),
+        )
 
     def _resolve(self, step: StepSettings) -> Resolved | None:
-        return self._shared.keys_of(step) if step.wiring.gathers else super()._resolve(step)
+        """The keys of a work that gathers take the manifests of all its members."""
+        if not step.wiring.gathers:
+            return super()._resolve(step)
+        ledger, members = self._shared.ledger, step.run and step.run.members
+        return self._shared.share(
+            (step.target, step.work, short_hash(members)),
+            lambda: resolve_keys(step, cache(ledger.read), ledger),
+        )

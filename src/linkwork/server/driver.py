@@ -60,7 +60,7 @@ class Driver:
         threading.Thread(target=self._resume, daemon=True).start()
 
     def request(self, target: str, work: str, *, is_retry: bool) -> Goal:
-        self._runner.check(self.pipeline().needed_for(work))
+        self._check(target, work)
         # If the store is down, each caller finds out by itself, and not in line for the lock.
         self._ledger.read(target)
         scheduler = self._scheduler
@@ -82,13 +82,18 @@ class Driver:
 
     def plan(self, target: str, work: str) -> list[Need]:
         """What a request with a retry would do now."""
-        self._runner.check(self.pipeline().needed_for(work))
+        self._check(target, work)
         self._ledger.read(target)
         with self._scheduler.lock:
             request = self._scheduler.new_request(is_retry=True)
             needs = self._scheduler.plan(Goal(target, work, request))
         self._scheduler.check_links(request)
         return needs
+
+    def _check(self, target: str, work: str) -> None:
+        pipeline = self.pipeline()
+        self._runner.check(pipeline.needed_for(work))
+        pipeline.check_target(work, target)
 
     def cancel(self, target: str, work: str | None) -> tuple[list[RunStatus], list[str]]:
         """Stops the target's runs, or one work's, and ends the requests that wait for them.

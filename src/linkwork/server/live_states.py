@@ -66,7 +66,7 @@ class StateView:
     def judge(self, document: Document, journal: Sequence[Fields]) -> TargetStates:
         self.currency.documents.add(document)
         live = self.activity.by_target.get(document.target, {})
-        recorded = {name: self._recorded(document, name) for name in document.record_names}
+        recorded = {name: self._recorded(document, name) for name in document.works_and_skips}
         status = TargetStatus(document, [*recorded.values()], with_logged(journal, document))
         # An unfinished attempt costs a look into the bucket, which an active run makes needless.
         active = {work for work, each in live.items() if each.active}
@@ -95,7 +95,7 @@ class StateView:
             if self.activity.lost_contact:
                 return Cell("unknown", "it was active when the cluster last answered")
             return Cell("running" if run.state == "running" else "queued", run.blocked_by)
-        if stored.state == "current":
+        if stored.state in ("current", "skipped"):
             return stored
         if live.waiting:
             return Cell("waiting", live.waiting)

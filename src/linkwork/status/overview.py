@@ -52,7 +52,7 @@ class TargetStatus:
         return list(dict.fromkeys(whole_work(row["work"]) for row in self.failures))
 
     def as_json(self) -> Fields:
-        works = {status.name: status.as_json() for status in self.works}
+        works = {status.name: status.as_json() for status in self.works if not status.skip}
         return {"id": self.document.target, "works": works}
 
 
@@ -65,7 +65,7 @@ class Overview:
         document, attempts = currency.document(target), self.latest_attempts([target])
         if not document.exists and not attempts:
             raise self._ledger.no_such_target(target)
-        works = [work_status(document, name, currency) for name in document.record_names]
+        works = [work_status(document, name, currency) for name in document.works_and_skips]
         return TargetStatus(document, works, with_logged(attempts, document))
 
     def end_of_log(self, document: Document, attempt: str) -> bytes | None:
@@ -137,7 +137,7 @@ class Overview:
         for scanned in documents:
             currency.documents.add(scanned)
             if stale := [
-                n for n in scanned.record_names if work_status(scanned, n, currency).verdict
+                n for n in scanned.works_and_skips if work_status(scanned, n, currency).verdict
             ]:
                 yield scanned.target, stale
 
@@ -192,7 +192,12 @@ def _is_complete(document: Document, name: str) -> bool:
         work = document.work(name)
     except BadData:
         return False
-    return work is not None and work.incomplete_reason is None
+    return work.incomplete_reason is None if work else bool(document.skip_of(name))
+
+
+def defined_for(target: str, expectations: Expectations) -> list[str]:
+    """The defined works, without those whose `target` is another."""
+    return [name for name, e in (expectations or {}).items() if e.wiring.target in (None, target)]
 
 
 def statuses(found: TargetStatus, defined: Iterable[str], overview: Overview) -> dict[str, Status]:

@@ -7,6 +7,7 @@ from linkwork.core.errors import BadData
 from linkwork.ledger.shard_sets import ShardSet
 from linkwork.model.document import Document
 from linkwork.model.record import SUCCEEDED, Fields, inputs_as_fields
+from linkwork.model.skip import Skip
 from linkwork.model.work import Work
 from linkwork.resolve.currency import Currency
 from linkwork.resolve.verdict import Verdict
@@ -19,6 +20,7 @@ State = Literal[
     "incomplete",  # its result lacks shards, or did not succeed
     "broken",  # its record or its template cannot be read
     "missing",  # it has no result
+    "skipped",  # it is not to be made on this target, by its `when` or that of an input
     # What its attempts add:
     "running",
     "failed",
@@ -48,24 +50,27 @@ class Status:
 
 @dataclass(frozen=True)
 class WorkStatus:
-    """What the document alone says of a work that has a record."""
+    """What the document alone says of a work that has a record, or is skipped."""
 
     name: str
-    work: Work | None  # None: its record cannot be read
+    work: Work | None  # None: it is skipped, or its record cannot be read
     problem: str | None  # why it is broken or incomplete
     verdict: Verdict | None = None
     rerun: ShardSet | None = None  # the shards that wait to replace it
     caveat: str | None = None  # what could not be compared, if it is current
+    skip: Skip | None = None
 
     @property
     def state(self) -> State:
         if self.problem:
             return "incomplete" if self.work else "broken"
-        return state_by(self.verdict)
+        return "skipped" if self.skip and not self.verdict else state_by(self.verdict)
 
     @property
     def reason(self) -> str | None:
-        return self.problem or (self.verdict.reason if self.verdict else self.caveat)
+        if self.verdict and not self.problem:
+            return self.verdict.reason
+        return self.problem or (self.skip.reason if self.skip else self.caveat)
 
     def as_json(self) -> Fields:
         fields = summary_of(self.work) if self.work else {"name": self.name, "error": self.problem}
@@ -104,6 +109,9 @@ def summary_of(work: Work) -> Fields:
 
 def work_status(document: Document, name: str, currency: Currency) -> WorkStatus:
     try:
+        if skip := document.skip_of(name):
+            verdict = currency.why_out_of_date(document.target, name)
+            return WorkStatus(name, None, None, verdict, skip=skip)
         work = document.require_work(name)
         verdict = currency.why_out_of_date(document.target, name)
         sets = list(ShardSet.all_in(document, name))

@@ -15,7 +15,8 @@ from linkwork.model.document import Document
 from linkwork.model.record import Fields
 from linkwork.model.wiring import Variables
 from linkwork.model.work import Work
-from linkwork.resolve.currency import Currency, Surveys, WorkedOut
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.worked_out import WorkedOut
 from linkwork.status.overview import Expectations
 from linkwork.status.states import State, state_by
 from linkwork.stores.encoding import plain
@@ -56,12 +57,13 @@ def rows_of(
     """A row for each target and shard. Without `judges`, rows have no state and are quicker."""
     warn = warn or logger().warning
     left_out, has_rows, has_unchecked = [], False, False
-    surveys: Surveys = {}
+    shared = WorkedOut()
     for number, fields in enumerate(
         ledger.matching(pattern, WHOLE if judges else View("work", name))
     ):
         if number % _TARGETS_JUDGED_TOGETHER == 0:  # it remembers each of its verdicts
-            currency = Currency(ledger, expectations, worked_out=WorkedOut(surveys), is_scan=True)
+            worked_out = WorkedOut(shared.surveys, shared.groups)
+            currency = Currency(ledger, expectations, worked_out=worked_out, is_scan=True)
         target = fields["id"]
         try:
             currency.documents.add(Document(target, fields))

@@ -33,15 +33,15 @@ class Directories:
 
     @contextmanager
     def writing_gathered(self) -> Iterator[Callable[[str, str], object]]:
-        """Gives a function that adds a line to a gathered work's `gathered/<work>.jsonl`."""
+        """Gives a function that adds a line to a file in `gathered/`."""
         with ExitStack() as files:
 
             @cache
-            def file_of(work: str) -> TextIO:
+            def file_of(name: str) -> TextIO:
                 (folder := self.indir / "gathered").mkdir(exist_ok=True)
-                return files.enter_context((folder / f"{work}.jsonl").open("w", encoding="utf-8"))
+                return files.enter_context((folder / name).open("w", encoding="utf-8"))
 
-            yield lambda work, line: file_of(work).write(line)
+            yield lambda name, line: file_of(name).write(line)
 
 
 def check_apart(indir: Path | None, outdir: Path | None) -> None:

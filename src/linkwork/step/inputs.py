@@ -13,8 +13,9 @@ from linkwork.core.text import quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.record import Result
 from linkwork.model.work import Work
-from linkwork.resolve.gathers import Gathered, MemberIds
+from linkwork.resolve.gathers import Gathered
 from linkwork.resolve.spec import Resolver, Spec
+from linkwork.resolve.surveys import MemberIds
 from linkwork.stores.connect import Stores
 
 

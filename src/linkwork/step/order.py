@@ -8,12 +8,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import zstandard
 
 from linkwork.model.attempt import RunTag, StepSettings
-from linkwork.model.wiring import Dependency, Gather, Matrix, Wiring
+from linkwork.model.wiring import Wiring
 
 
 @dataclass(frozen=True)
@@ -37,23 +36,9 @@ def parse_order(text: str) -> Order:
         packed = Path(text).read_bytes() if text.startswith("/") else base64.b64decode(text)
         fields = json.loads(zstandard.decompress(packed).decode(errors="surrogatepass"))
         step = fields["step"]
-        step |= {"wiring": _wiring(step["wiring"]), "run": RunTag(**step["run"])}
+        step |= {"wiring": Wiring.from_json(step["wiring"]), "run": RunTag(**step["run"])}
         return Order(**fields | {"step": StepSettings(**step)})
     except (OSError, LookupError, TypeError, ValueError, zstandard.ZstdError):
         raise ValueError(
             "is set only by an `lw submit` or `lw serve` of the same release as this pod's Linkwork"
         ) from None
-
-
-def _wiring(fields: dict[str, Any]) -> Wiring:
-    matrix = fields["matrix"]
-    parts: dict[str, Any] = {
-        "dependencies": tuple(Dependency(**_with_tuples(each)) for each in fields["dependencies"]),
-        "gathers": tuple(Gather(**_with_tuples(each)) for each in fields["gathers"]),
-        "matrix": matrix and Matrix(tuple((name, tuple(each)) for name, each in matrix["axes"])),
-    }
-    return Wiring(**_with_tuples(fields) | parts)
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}

@@ -8,7 +8,7 @@ from pathlib import Path
 from linkwork.core.errors import BadConfig
 from linkwork.core.text import iso_time, quoted
 from linkwork.model.attempt import Attempt, RunTag, Shard, Usage
-from linkwork.model.record import Input
+from linkwork.model.record import Input, inputs_as_fields, parse_inputs
 from linkwork.model.wiring import Variables
 from linkwork.step.directories import write_whole
 
@@ -46,7 +46,7 @@ def save_plan(plan: Plan, state_dir: Path) -> None:
         "attempt": attempt.id,
         "started": iso_time(attempt.started),
         "shard": attempt.shard and asdict(attempt.shard),
-        "inputs": [asdict(read) for read in plan.inputs],
+        **inputs_as_fields(plan.inputs),
         "outputs": plan.outputs,
         "run": attempt.run and asdict(attempt.run),
         "job": attempt.job,
@@ -75,10 +75,9 @@ def load_plan(state_dir: Path) -> Plan:
             run=fields["run"] and RunTag(**fields["run"]),
             job=fields["job"],
         )
-        inputs = tuple(Input(**read) for read in fields["inputs"])
         return Plan(
             attempt,
-            inputs,
+            parse_inputs(fields),
             tuple(fields["outputs"]),
             is_already_made=fields["is_already_made"],
             key=fields["key"],

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -12,18 +13,25 @@ from linkwork.core.settings.reader import DEPENDS_PREFIX, Reader, integer, parse
 from linkwork.core.text import printable, quoted
 from linkwork.model.wiring import (
     MOST_SHARDS,
+    PLACEHOLDER,
     Dependency,
     Gather,
     Matrix,
+    Variables,
     Wiring,
     check_gathers,
+    names_referred_to,
     parse_gather,
     parse_variable_name,
-    with_works_referred_to,
+    with_implied,
 )
 
 AUTO = "auto"
-_LISTS_AND_MAPPINGS = ("LW_DEPENDS", "LW_OUTPUTS", "LW_SPLIT", "LW_GATHER", "LW_MATRIX", "LW_ENV")
+_LISTS_AND_MAPPINGS = (
+    *("LW_DEPENDS", "LW_OUTPUTS", "LW_SPLIT", "LW_GATHER", "LW_MATRIX", "LW_ENV", "LW_READS"),
+)
+# What LW_READS holds, as JSON, where the lines of LW_DEPENDS and LW_GATHER cannot say it.
+_READS = ("dependencies", "gathers", "when", "skipped_because", "target")
 
 
 def is_about_wiring(setting: str) -> bool:
@@ -44,27 +52,69 @@ def settings_for(wiring: Wiring) -> dict[str, str]:
         "LW_MATRIX": _as_json(dict(wiring.matrix.axes)) if wiring.matrix else "",
         "LW_ENV": _as_json(dict(wiring.env)) if wiring.env else "",
     }
+    if not _fits_lines(wiring):
+        reads = {name: value for name, value in asdict(wiring).items() if name in _READS}
+        settings |= {"LW_DEPENDS": "", "LW_GATHER": "", "LW_READS": json.dumps(reads)}
     return {name: value for name, value in settings.items() if value}
 
 
-def read_wiring(read: Reader) -> Wiring:
-    dependencies, env = read_dependencies(read), read.optional("LW_ENV", _parse_env) or {}
-    gathers, matrix = _read_gathers(read), read.optional("LW_MATRIX", _parse_matrix)
+def _fits_lines(wiring: Wiring) -> bool:
+    texts = [text for each in wiring.gathers for text in each.texts]
+    return not (
+        any((wiring.when, wiring.skipped_because, wiring.target, *map(PLACEHOLDER.search, texts)))
+        or any(each.alias for each in wiring.gathers)
+        or any(
+            d.alias or d.has_references or (d.is_implied and d.target) for d in wiring.dependencies
+        )
+    )
+
+
+def _parse_reads(text: str) -> Wiring:
     try:
-        dependencies = with_works_referred_to(dependencies, env)
-    except ValueError as error:
-        read.refuse(f"LW_ENV {error}")
+        fields = json.loads(text)
+        return Wiring.from_json({name: fields[name] for name in _READS})
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise ValueError("must stay as `lw render` has written it") from None
+
+
+def _read_lines(read: Reader, env: Variables) -> Wiring:
+    wiring = Wiring(read_dependencies(read), gathers=_read_gathers(read))
+    for setting, names in (
+        ("LW_ENV", names_referred_to(env.values())),
+        ("LW_DEPENDS", wiring.names_for_targets),
+    ):
+        try:
+            wiring = with_implied(wiring, names)
+        except ValueError as error:
+            read.refuse(f"{setting} {error}")
     try:
-        check_gathers(gathers, dependencies)
+        check_gathers(wiring.gathers, wiring.dependencies)
     except ValueError as error:
         read.refuse(f"LW_GATHER {error}")
-    split, shards = _read_split(read, dependencies), _read_shard_count(read)
+    return wiring
+
+
+def read_wiring(read: Reader) -> Wiring:
+    env, matrix = (
+        read.optional("LW_ENV", _parse_env) or {},
+        read.optional("LW_MATRIX", _parse_matrix),
+    )
+    if wiring := read.optional("LW_READS", _parse_reads):
+        named = {each.name for each in wiring.dependencies}
+        if _read_lines(read, {}) != Wiring() or not named >= {*names_referred_to(env.values())}:
+            read.refuse(
+                "LW_READS says all that the step reads: change its file, and render it again"
+            )
+    wiring = wiring or _read_lines(read, env)
+    split, shards = _read_split(read, wiring.dependencies), _read_shard_count(read)
     if matrix and split:
         read.refuse("LW_MATRIX and LW_SPLIT both decide the shards: keep one")
     elif matrix and shards not in (None, matrix.size):
         read.refuse(f"LW_SHARDS must be {matrix.size}, the number of combinations in LW_MATRIX")
     shards = matrix.size if matrix else shards or None
-    return Wiring(dependencies, read_outputs(read), shards, split, gathers, matrix, env)
+    return replace(
+        wiring, outputs=read_outputs(read), shards=shards, split=split, matrix=matrix, env=env
+    )
 
 
 def is_auto(read: Reader) -> bool:
@@ -81,7 +131,7 @@ def _read_shard_count(read: Reader) -> int | None:
 
 def _read_split(read: Reader, dependencies: tuple[Dependency, ...]) -> str | None:
     split = read.optional("LW_SPLIT", parse_work)
-    if split and not any(other.work == split and other.items for other in dependencies):
+    if split and not any(other.name == split and other.items for other in dependencies):
         read.refuse(f"LW_SPLIT names {quoted(split)}, from which LW_DEPENDS downloads nothing")
     if split and not read.environ.get("LW_SHARDS", "").strip().strip("0"):
         read.refuse(f"LW_SPLIT needs LW_SHARDS of 1 or more, or in a template {AUTO}")

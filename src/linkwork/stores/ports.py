@@ -103,6 +103,9 @@ class ObjectStore(Protocol):
 
     def begin_upload(self, key: str) -> MultipartUpload: ...
 
+    def copy(self, source: str, key: str, size: int) -> None:
+        """Within the store, so no byte passes through us. Safe to repeat."""
+
     def get(self, key: str) -> bytes: ...
 
     def stream(self, key: str) -> Iterator[bytes]:

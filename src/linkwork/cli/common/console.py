@@ -24,30 +24,40 @@ _LEVELS = one_of("debug", "info", "warn", "warning", "error", "critical")
 _TERMINATION_LOG = "/dev/termination-log"
 _TERMINATION_BYTES = 4096
 _ERASE_LINE = "\r\x1b[K"
+_LINE_UP = "\x1b[A"
 _SECONDS_BEFORE_A_BAR = 0.5
 _SECONDS_BETWEEN_LINES = 5
 
 
 class _Stderr:
-    """Writes log lines above a summary, which stays on the terminal's last line."""
+    """Writes log lines above a summary, which stays on the terminal's last lines."""
 
     def __init__(self) -> None:
         self._summary, self._lock = "", threading.RLock()
 
     def write(self, line: str) -> None:
         with self._lock:
-            sys.stderr.write(f"{_ERASE_LINE}{line}{self._summary}" if self._summary else line)
+            sys.stderr.write(self._erasure + line + self._summary)
 
     def flush(self) -> None:
         sys.stderr.flush()
 
-    def show_summary(self, summary: str) -> None:
-        """An empty one removes it."""
+    def show_summary(self, *lines: str) -> None:
+        """No lines remove it. They are cut to the terminal, so that their number stays known."""
+        if not sys.stderr.isatty():
+            return
+        columns, rows = os.get_terminal_size(sys.stderr.fileno())
+        fitting = lines[: max((rows or 24) - 2, 1)]
+        summary = "\n".join(line[: (columns or 80) - 1] for line in fitting)
         with self._lock:
-            if summary != self._summary and sys.stderr.isatty():
+            if summary != self._summary:
+                sys.stderr.write(self._erasure + summary)
                 self._summary = summary
-                sys.stderr.write(_ERASE_LINE + summary)
                 self.flush()
+
+    @property
+    def _erasure(self) -> str:
+        return _LINE_UP.join([_ERASE_LINE] * len(self._summary.splitlines()))
 
 
 _STDERR = _Stderr()

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share, and their completion in a shell."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,9 +65,40 @@ def names_starting(typed: str, target: str | None) -> list[str]:
     return [name for name in names if name.startswith(typed) and name.isprintable()]
 
 
-file = click.option(
-    "--file", "-f", type=PATH, help="The pipeline file. Default: linkwork.yaml, if here."
-)
+def _as_params(_context: click.Context, _option: object, pairs: Sequence[str]) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for name, has_value, value in (pair.partition("=") for pair in pairs):
+        if not has_value:
+            raise click.BadParameter(f"{quoted(name)} is not of the form NAME=VALUE.")
+        if params.setdefault(name, value) != value:
+            raise click.BadParameter(f"{quoted(name)} is given two values.")
+    return params
+
+
+def file(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that choose a pipeline file, and its params."""
+    path = click.option(
+        "--file", "-f", type=PATH, help="The pipeline file. Default: linkwork.yaml, if here."
+    )
+    params = click.option(
+        "--set",
+        "params",
+        multiple=True,
+        callback=_as_params,
+        metavar="NAME=VALUE",
+        help="Another value for one of the file's params.",
+    )
+    return path(params(command))
+
+
+def lost_rows(command: Callable[..., None]) -> Callable[..., None]:
+    prune = click.option(
+        "--prune", is_flag=True, help="Remove the source from targets whose rows have left a sheet."
+    )
+    keep = click.option("--keep", is_flag=True, help="Keep those, and let the sheet forget them.")
+    return prune(keep(command))
+
+
 namespace = click.option("--namespace", "-n", help="Default: the current context's.")
 attempt = click.option("--attempt", metavar="ID", help="An earlier result, from `lw history`.")
 

@@ -26,6 +26,7 @@ from linkwork.ledger.ledger import Ledger
 from linkwork.ledger.listings import attempts_in, listed_attempts
 from linkwork.ledger.retirement import Retirer, is_kept_as_a_source, is_path_segment
 from linkwork.ledger.shard_sets import ShardSet
+from linkwork.ledger.skips import hidden_results
 from linkwork.model.document import Document
 from linkwork.model.record import Record, field, refuse_newer_format
 from linkwork.stores.change import ABSENT, Change
@@ -182,9 +183,9 @@ class Collector:
                 superseded.add(key)
 
     def _kept_in(self, document: Document) -> set[str]:
-        """The results that `--keep` spares. It spares none of a work that has been removed."""
-        works = document.record_names if self._keep else ()
-        return {
+        """The results that a skip hides, and those that `--keep` spares: none of a removed work."""
+        works = [*document.record_names, *document.skipped] if self._keep else ()
+        return hidden_results(document) | {
             past.id for work in works for past in replaced_results(document, work)[: self._keep]
         }
 

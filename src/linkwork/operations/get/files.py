@@ -17,7 +17,7 @@ from linkwork.core.text import quoted
 from linkwork.model.record import Result
 from linkwork.model.work import Work
 from linkwork.operations.get.placement import Placement
-from linkwork.operations.get.receipts import RECEIPTS
+from linkwork.operations.get.receipts import RECEIPTS, Mark, Receipt, Receipts
 from linkwork.stores.connect import Stores
 
 
@@ -73,13 +73,32 @@ def download_from(
     else:
         chosen = select(load_results(results, stores), None)
     chosen = [_without_receipts(contents) for contents in chosen]
-    placement = Placement(work, chosen, directory, force=force, forced=forced)
+    receipts = Receipts(directory / RECEIPTS, work.newest.target, work.name)
+    placement = Placement(_PartOf(work), chosen, directory, receipts, force=force, forced=forced)
     placement.check()
     deliveries = [Delivery(contents) for contents in chosen]
     download(deliveries, directory, stores, progress, place=placement.place)
     if not any(contents.entries for contents in chosen):
         placement.place(None)
     return sum(entry.kind == "file" for contents in chosen for entry in contents.entries)
+
+
+class _PartOf:
+    """What was got of the same result stays, since each `lw get` may take other items or shards."""
+
+    def __init__(self, work: Work) -> None:
+        self.layout = work.shard_count
+        self._results = {
+            result.shard.index if result.shard else None: result.attempt or str(result.updated)
+            for result in work.results
+        }
+
+    def version_of(self, shard: int | None, entry: Entry | None) -> str:
+        return self._results[shard]
+
+    def is_earlier(self, path: str, mark: Mark, receipt: Receipt) -> bool:
+        is_replaced = self._results.get(mark.shard, mark.result) != mark.result
+        return is_replaced or receipt.layout != self.layout
 
 
 def _without_receipts(contents: Contents) -> Contents:

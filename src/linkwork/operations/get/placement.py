@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 from linkwork.artifacts.catalog import Contents
 from linkwork.artifacts.download import merge
 from linkwork.artifacts.manifest import Entry
 from linkwork.core.errors import BadData
 from linkwork.core.text import printable, quoted
-from linkwork.model.work import Work
 from linkwork.operations.get.receipts import Mark, Receipt, Receipts
 
 _DIRECTORY = "directory"  # in place of a stamp, since what it holds may change
@@ -34,23 +34,37 @@ class _Plan:
     has_immovable: bool = False
 
 
+class NewContents(Protocol):
+    """What is to be in the directory, as against what an earlier download has put there."""
+
+    @property
+    def layout(self) -> int | str | None:
+        """For the receipt."""
+
+    def version_of(self, shard: int | None, entry: Entry | None) -> str: ...
+
+    def is_earlier(self, path: str, mark: Mark, receipt: Receipt) -> bool:
+        """Whether a path that was written before must go, unless it is written anew."""
+
+
 class Placement:
     """Plans which files a download may write and remove, and then does so.
 
-    `work` is the whole work even if only some shards are fetched. `forced` tells the user how to
-    insist, such as "pass force=True."
+    `forced` tells the user how to insist, such as "pass force=True."
     """
 
     def __init__(
-        self, work: Work, chosen: Sequence[Contents], directory: Path, *, force: bool, forced: str
+        self,
+        new: NewContents,
+        chosen: Sequence[Contents],
+        directory: Path,
+        receipts: Receipts,
+        *,
+        force: bool = False,
+        forced: str = "",
     ) -> None:
         self._directory, self._force, self._forced = directory, force, forced
-        self._receipts = Receipts(directory, work.newest.target, work.name)
-        self._shard_count = work.shard_count
-        self._results = {
-            result.shard.index if result.shard else None: result.attempt or str(result.updated)
-            for result in work.results
-        }
+        self._new, self._receipts = new, receipts
         # Each path with its shard and its entry. A directory has no entry.
         self._wanted: dict[str, tuple[int | None, Entry | None]] = {}
         for contents in chosen:
@@ -74,10 +88,12 @@ class Placement:
         with self._receipts.locked():
             receipt = self._receipts.read()
             plan = self._plan(receipt, staging)
-            marks = {p: m for p, m in receipt.marks.items() if not self._is_earlier(m, receipt)}
+            marks = {
+                p: m for p, m in receipt.marks.items() if not self._new.is_earlier(p, m, receipt)
+            }
             if staging:
                 marks |= self._new_marks(receipt, plan, staging)
-            with self._receipts.replacing(Receipt(self._shard_count, marks)):
+            with self._receipts.replacing(Receipt(self._new.layout, marks)):
                 for path in sorted(plan.remove, reverse=True):  # a directory after its contents
                     _remove(f"{self._directory}/{path}")
                 for path in plan.spare:
@@ -85,14 +101,10 @@ class Placement:
                 if staging:
                     merge(staging, self._directory)
 
-    def _is_earlier(self, mark: Mark, receipt: Receipt) -> bool:
-        is_replaced = self._results.get(mark.shard, mark.result) != mark.result
-        return is_replaced or receipt.shard_count != self._shard_count
-
     def _plan(self, receipt: Receipt, staging: str | None) -> _Plan:
-        plan, stamp_at = _Plan(), _stamps_in(self._directory)
+        plan, stamp_at = _Plan(), stamps_in(self._directory)
         for path, mark in receipt.marks.items():
-            if path in self._wanted or not self._is_earlier(mark, receipt):
+            if path in self._wanted or not self._new.is_earlier(path, mark, receipt):
                 continue
             found = stamp_at(path)
             is_file = found is not None and _DIRECTORY not in (found, mark.stamp)
@@ -140,14 +152,14 @@ class Placement:
         )
 
     def _new_marks(self, receipt: Receipt, plan: _Plan, staging: str) -> dict[str, Mark]:
-        marks, stamp_at = {}, _stamps_in(self._directory)
+        marks, stamp_at = {}, stamps_in(self._directory)
         for path, (shard, entry) in self._wanted.items():
             was_made = path in receipt.marks and receipt.marks[path].stamp == _DIRECTORY
             if entry is None and not was_made and stamp_at(path) == _DIRECTORY:
                 continue  # the user's own directory
             # As the file system has it, which may round the time.
             stamp = None if path in plan.spare else _stamp(os.lstat(f"{staging}/{path}"))
-            marks[path] = Mark(shard, self._results[shard], stamp)
+            marks[path] = Mark(shard, self._new.version_of(shard, entry), stamp)
         return marks
 
     def _refusal(self, plan: _Plan) -> InTheWay:
@@ -161,8 +173,8 @@ class Placement:
                     *lines,
                 ]
             ),
-            "Move them, or choose another directory. To give them up instead, "
-            f"{first}{printable(self._forced)}",
+            "Move them, or choose another directory."
+            + f" To give them up instead, {first}{printable(self._forced)}" * bool(self._forced),
         )
 
 
@@ -173,7 +185,7 @@ def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def _stamps_in(directory: Path) -> Callable[[str], str | None]:
+def stamps_in(directory: Path) -> Callable[[str], str | None]:
     """Gives the stamp of a path. What lies behind a link counts as absent."""
     root = os.path.realpath(directory)
 

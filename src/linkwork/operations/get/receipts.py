@@ -1,4 +1,4 @@
-"""What `lw get` has put into a directory, with one receipt for each target and work."""
+"""What `lw get` or `lw export` has put into a directory: a receipt for each target and work."""
 
 import fcntl
 import hashlib
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from linkwork.artifacts.manifest import is_safe_path
 from linkwork.core.errors import BadData
+from linkwork.core.names import Key, parse_target, parse_work
 from linkwork.core.text import quoted
 
 RECEIPTS = ".lw-got"
@@ -27,19 +28,31 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Receipt:
-    shard_count: int | None = None
+    layout: int | str | None = None  # the number of shards or, of an export, a hash of the whole
     marks: dict[str, Mark] = field(default_factory=dict)
 
 
 class Receipts:
     def __init__(self, directory: Path, target: str, work: str) -> None:
-        self._directory, self._names = directory / RECEIPTS, {"target": target, "work": work}
+        """`directory` holds the receipts of all targets and works."""
+        self._directory, self._names = directory, {"target": target, "work": work}
         digest = hashlib.sha256(json.dumps([target, work]).encode()).hexdigest()
         self._file = self._directory / f"{digest[:32]}.json"
 
+    @staticmethod
+    def keys_in(directory: Path) -> Iterator[Key]:
+        """The targets and works that have a receipt there."""
+        for file in directory.glob("*.json"):
+            with suppress(OSError, ValueError, TypeError, KeyError):
+                fields = json.loads(file.read_bytes())
+                yield parse_target(str(fields["target"])), parse_work(fields["work"])
+
+    def discard(self) -> None:
+        self._file.unlink(missing_ok=True)
+
     def prepare(self) -> None:
         if not self._directory.is_dir():
-            self._directory.mkdir(exist_ok=True)
+            self._directory.mkdir(parents=True, exist_ok=True)
             (self._directory / ".gitignore").write_text("*\n")
 
     @contextmanager
@@ -73,7 +86,7 @@ class Receipts:
     def replacing(self, receipt: Receipt) -> Iterator[None]:
         """It is written first, so that a full disk changes nothing, and counts only afterwards."""
         draft = self._file.with_suffix(".new")
-        fields = self._names | {"shard_count": receipt.shard_count, "paths": receipt.marks}
+        fields = self._names | {"shard_count": receipt.layout, "paths": receipt.marks}
         draft.unlink(missing_ok=True)
         with draft.open("x") as file:
             file.write(json.dumps(fields))

@@ -11,23 +11,28 @@ from pathlib import Path
 
 from linkwork.core.errors import BadConfig
 from linkwork.core.names import parse_version, parse_work
+from linkwork.core.settings.reader import matching
 from linkwork.core.text import printable, quoted
 from linkwork.model.definition import Code, Definition, Program
-from linkwork.model.wiring import works_referred_to
+from linkwork.model.wiring import Dependency, names_referred_to
 from linkwork.pipeline.file.code import BadCode, pack_code, parse_code_path
 from linkwork.pipeline.file.nodes import Mistake, Value
+from linkwork.pipeline.file.params import Params
 from linkwork.pipeline.file.program import apply_fields, read_command
+from linkwork.pipeline.file.sources import read_sources
 from linkwork.pipeline.file.syntax import MOST_BYTES, compose
 from linkwork.pipeline.file.wiring import read_wiring
 from linkwork.pipeline.graph import Pipeline
 from linkwork.pipeline.script import recipe_of
 
-FILE_KEYS = ("works", "defaults")
+FILE_KEYS = ("works", "defaults", "name", "params", "sources")
 DEFAULT_KEYS = ("image", "code", "env", "secrets", "timeout", "retries", "resources", "pod")
 WORK_KEYS = (
     "run",
     "depends",
     "gather",
+    "when",
+    "target",
     "split",
     "shards",
     "matrix",
@@ -40,17 +45,20 @@ WORK_KEYS = (
 _INDEX_IN_A_POD = re.compile(
     "LW_SHARD_INDEX|LW_SHARDS|JOB_COMPLETION_INDEX|job-completion-index|linkwork/shards"
 )
+_parse_name = matching(r"[0-9a-zA-Z][\w.-]{0,62}", "must be up to 63 letters, digits, ., - and _")
 _Packer = Callable[[frozenset[str]], Code]
 
 
-def load_pipeline(path: Path) -> Pipeline:
-    """Reads the file and the code that it names. Every mistake in either is a BadConfig."""
+def load_pipeline(path: Path, overrides: Mapping[str, str] | None = None) -> Pipeline:
+    """Reads the file and the code that it names. Every mistake in either is a BadConfig.
+
+    `overrides` are values for its params.
+    """
     data = _read(path)
     try:
-        definitions = _read_definitions(compose(data), cache(partial(pack_code, path.parent)))
+        return _read_pipeline(compose(data), path, overrides or {})
     except Mistake as mistake:
         raise BadConfig(printable(f"{path}, line {mistake.line}: {mistake}")) from None
-    return Pipeline(definitions, origin=str(path), is_file=True)
 
 
 def _read(path: Path) -> bytes:
@@ -70,14 +78,16 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _read_definitions(root: Value, pack: _Packer) -> dict[str, Definition]:
+def _read_pipeline(root: Value, path: Path, overrides: Mapping[str, str]) -> Pipeline:
     sections = root.fields(FILE_KEYS)
     works = sections.get("works")
     entries = works.entries("a mapping from each work's name to its keys") if works else {}
     if not (works and entries):
         raise root.mistake("defines no work. Under `works:`, add a name and give it a `run`")
     defaults = sections["defaults"].fields(DEFAULT_KEYS) if "defaults" in sections else {}
-    base = apply_fields(Program(command=()), defaults)
+    params = Params.read(sections.get("params"), overrides, str(path))
+    base = apply_fields(Program(command=()), defaults, params)
+    pack = cache(partial(pack_code, path.parent))
     if "code" in defaults:
         _code_paths(defaults["code"])  # checked even if no work uses it
     definitions = {}
@@ -86,13 +96,23 @@ def _read_definitions(root: Value, pack: _Packer) -> dict[str, Definition]:
             parse_work(name)
         except ValueError as error:
             raise works.mistake_at(work, f"has the name {quoted(name)}, which {error}") from None
-        definitions[name] = _read_work(name, work, base, defaults.get("code"), pack)
+        definitions[name] = _read_work(name, work, base, defaults.get("code"), pack, params)
     _check_for_cycles(definitions, entries)
-    return definitions
+    definitions = {
+        name: _completed(each, definitions, entries[name]) for name, each in definitions.items()
+    }
+    sources = sections.get("sources")
+    return Pipeline(
+        definitions,
+        origin=str(path),
+        is_file=True,
+        name=sections["name"].parsed(_parse_name) if "name" in sections else None,
+        sources=read_sources(sources, path.parent, definitions, entries) if sources else (),
+    )
 
 
 def _read_work(
-    name: str, work: Value, base: Program, default_code: Value | None, pack: _Packer
+    name: str, work: Value, base: Program, default_code: Value | None, pack: _Packer, params: Params
 ) -> Definition:
     fields = work.fields(WORK_KEYS)
     if "run" not in fields:
@@ -101,20 +121,47 @@ def _read_work(
         )
     command = read_command(fields["run"])
     version = fields["version"].parsed(parse_version) if "version" in fields else "1"
-    program = apply_fields(base, fields)
-    wiring = read_wiring(work, fields, program)
+    program = apply_fields(base, fields, params)
+    wiring = read_wiring(work, fields, program, params)
     code = _read_code(fields.get("code", default_code), pack)
     if wiring.matrix or wiring.has_counted_shards:
         wiring = replace(wiring, hides_index=not _asks_for_its_index(command, program, code))
+    program = replace(program, command=command, code=code)
+    return Definition(name, version, wiring, None, program, more_memory=program.more_memory)
+
+
+def _completed(definition: Definition, others: Mapping[str, Definition], at: Value) -> Definition:
+    """With its recipe. A work that has a `target` is read from there, also without an @."""
+
+    def placed(needed: Dependency) -> Dependency:
+        home = others[needed.work].wiring.target if needed.work in others else None
+        if home and needed.target not in (None, home) and not needed.has_references:
+            raise at.mistake(
+                f"reads {needed.work} from {quoted(needed.target)}, but that is made only on "
+                f"{quoted(home)}. Leave the target out"
+            )
+        return replace(needed, target=needed.target or home)
+
+    wiring, program = definition.wiring, definition.body
+    assert isinstance(program, Program)
+    for gather in wiring.gathers:
+        if gather.work in others and others[gather.work].wiring.target:
+            raise at.mistake(f"gathers {gather.work}, which has one `target`. Put it in `depends`")
+        for condition in (each for each in gather.where if each.name in others):
+            raise at.mistake(
+                f"has {condition.subject} in `where`, which can ask only about sources. To leave "
+                f"targets out by a result, put that in the `when` of {gather.work}"
+            )
+    wiring = replace(wiring, dependencies=tuple(map(placed, wiring.dependencies)))
     recipe = recipe_of(
-        command=command,
-        code=code.digest if code else None,
+        command=program.command,
+        code=program.code.digest if program.code else None,
         env=program.env,
         image=program.image,
-        version=version,
+        version=definition.version,
         wiring=wiring,
     )
-    return Definition(name, version, wiring, recipe, replace(program, command=command, code=code))
+    return replace(definition, wiring=wiring, recipe=recipe)
 
 
 def _asks_for_its_index(command: Sequence[str], program: Program, code: Code | None) -> bool:
@@ -148,7 +195,9 @@ def _check_for_cycles(definitions: Mapping[str, Definition], works: Mapping[str,
         keys = work.entries()
         env = definitions[cycle[0]].wiring.env
         cure = "Remove one of these dependencies"
-        if cycle[1] in works_referred_to(env):
+        if cycle[1] in names_referred_to(env.values()):
             cure += f", such as the ${{{cycle[1]}.key}} in its env or the default one"
-        culprit = keys.get("depends") or keys.get("gather") or work
+        if len(cycle) == 2:
+            cure += ". A work cannot read itself, even from another target"
+        culprit = keys.get("depends") or keys.get("gather") or keys.get("when") or work
         raise culprit.mistake(f"forms a cycle: {' needs '.join(cycle)}. {cure}") from None

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from linkwork.core.quantities import amount_of
 from linkwork.core.settings.reader import integer, matching, parse_duration
@@ -11,6 +12,7 @@ from linkwork.core.text import quoted, size_text
 from linkwork.model.definition import Program
 from linkwork.model.wiring import parse_variable_name
 from linkwork.pipeline.file.nodes import Value
+from linkwork.pipeline.file.params import Params
 from linkwork.pipeline.file.pod import read_pod
 from linkwork.pipeline.pods import merge_pods
 from linkwork.pipeline.script import command_of, misleading_line
@@ -56,13 +58,13 @@ def _check_length(value: Value, text: str) -> None:
         )
 
 
-def apply_fields(base: Program, fields: Mapping[str, Value]) -> Program:
+def apply_fields(base: Program, fields: Mapping[str, Value], params: Params) -> Program:
     """Lays the keys of `defaults` or of a work over a program. `run` and `code` are read apart."""
     program = base
     if image := fields.get("image"):
         program = replace(program, image=image.parsed(_parse_image))
     if env := fields.get("env"):
-        program = replace(program, env=_read_env(env, base.env))
+        program = replace(program, env=_read_env(env, base.env, params))
     if secrets := fields.get("secrets"):
         names = (variable_name(secrets, item, item.text()) for item in secrets.as_list())
         program = replace(program, secrets=tuple(dict.fromkeys(names)))
@@ -74,6 +76,8 @@ def apply_fields(base: Program, fields: Mapping[str, Value]) -> Program:
         program = replace(program, retries=retries.parsed(integer(0, MOST_RETRIES)))
     if resources := fields.get("resources"):
         program = replace(program, resources=_read_resources(resources, base.resources))
+        if memory := resources.entries().get("memory"):
+            program = replace(program, more_memory=_read_sizes(memory)[1:])
     if pod := fields.get("pod"):
         program = replace(program, pod=merge_pods(base.pod, read_pod(pod)))
     both = [name for name in program.secrets if name in program.env]
@@ -82,15 +86,15 @@ def apply_fields(base: Program, fields: Mapping[str, Value]) -> Program:
     return program
 
 
-def _read_env(env: Value, inherited: Mapping[str, str]) -> dict[str, str]:
+def _read_env(env: Value, inherited: Mapping[str, str], params: Params) -> dict[str, str]:
     variables = dict(inherited)
     for name, value in env.entries("a mapping, as in {NAME: value}").items():
         variable_name(env, value, name)
         if value.is_omitted:
             variables.pop(name, None)
         else:
-            _check_length(value, value.text())
-            variables[name] = value.text()
+            variables[name] = params.in_env(value)
+            _check_length(value, variables[name])
     return variables
 
 
@@ -116,9 +120,23 @@ def _read_resources(resources: Value, inherited: Mapping[str, str]) -> dict[str,
             )
         if value.is_empty:
             amounts.pop(name, None)
+        elif name == "memory":
+            amounts[name] = _read_sizes(value)[0]
         else:
             amounts[name] = value.parsed(parse)
     return amounts
+
+
+def _read_sizes(memory: Value) -> tuple[str, ...]:
+    sizes = tuple(size.parsed(_parse_bytes) for size in memory.as_list())
+    if memory.is_list and not sizes:
+        raise memory.mistake("lists no size. Write one, or several as in [2Gi, 8Gi]")
+    for smaller, larger in pairwise(sizes):
+        if amount_of(larger) <= amount_of(smaller):
+            raise memory.mistake(
+                f"has {larger} after {smaller}. List the sizes from small to large"
+            )
+    return sizes
 
 
 def _parse_cpu(text: str) -> str:

@@ -18,6 +18,7 @@ from linkwork.runners.kubernetes.inject import (
     list_secret_variables,
     program_container,
 )
+from linkwork.runners.kubernetes.memory import set_memory
 from linkwork.runners.kubernetes.render import ARCHIVE
 from linkwork.step.order import Order, order_setting
 from linkwork.step.wiring import is_about_wiring
@@ -58,6 +59,7 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> tuple[Resource, Co
         spec["parallelism"] = min(spec.get("parallelism", pods), pods)
         if "maxFailedIndexes" in spec:
             spec["maxFailedIndexes"] = min(spec["maxFailedIndexes"], pods)
+    set_memory(spec, run.memory, has_more=run.has_more_memory)
     kept = spec.get("ttlSecondsAfterFinished", _KEPT_SECONDS)
     spec["ttlSecondsAfterFinished"] = max(kept, _LEAST_KEPT_SECONDS)
     annotations = {
@@ -67,6 +69,7 @@ def job_of(run: Run, template: Resource, goal: Key | None) -> tuple[Resource, Co
         "linkwork/goal": json.dumps(goal) if goal else "",
         "linkwork/goal-hash": run.goal_hash,
         "linkwork/setup": run.definition.setup,
+        **({"linkwork/raises": str(run.raises)} if run.raises else {}),
     }
     metadata = {
         "name": f"lw-{work.lower().replace('_', '-')[:24]}-{run.id}",
@@ -123,6 +126,7 @@ def status_of(job: Resource) -> RunStatus | None:
             goal=tuple(json.loads(goal)) if goal else None,
             goal_hash=annotations.get("linkwork/goal-hash", ""),
             setup=annotations.get("linkwork/setup", ""),
+            raises=int(annotations.get("linkwork/raises", 0)),
         )
     except (KeyError, ValueError, TypeError):
         return None

@@ -6,6 +6,7 @@ from linkwork.core.text import printable, with_output
 from linkwork.model.definition import Resource
 from linkwork.runners.kubernetes.component import MAIN
 from linkwork.runners.kubernetes.inject import program_container
+from linkwork.runners.kubernetes.memory import KILLED
 
 JOB_UID = "batch.kubernetes.io/controller-uid"
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
@@ -57,6 +58,12 @@ def explanation(failure: str, pods: Sequence[Resource]) -> str:
     return with_output(
         f"in pod {pod['metadata']['name']}, {' '.join(messages)}", "\n".join(output).strip("\n")
     )
+
+
+def was_killed(pod: Resource) -> bool:
+    """Whether its program ended as it does for lack of memory."""
+    main = _failed_containers(pod).get(program_container(pod).get("name", MAIN), {})
+    return main.get("reason") == "OOMKilled" or main.get("exitCode") == KILLED
 
 
 def _container_statuses(pod: Resource) -> list[Resource]:

@@ -29,6 +29,7 @@ from linkwork.runners.kubernetes.inject import (
     list_secret_variables,
     put_prepare_last,
 )
+from linkwork.runners.kubernetes.memory import MORE_MEMORY
 from linkwork.runners.kubernetes.recipes import (
     CODE_VOLUME,
     EXEMPTIONS_ANNOTATION,
@@ -218,6 +219,8 @@ def _annotations(definition: Definition) -> dict[str, str]:
     annotations = {ANNOTATION_OF[name]: value for name, value in settings.items()}
     if definition.wiring.hides_index:
         annotations["linkwork/hides-index"] = "true"
+    if definition.more_memory:
+        annotations[MORE_MEMORY] = ";".join(definition.more_memory)
     return annotations
 
 

@@ -16,7 +16,7 @@ from linkwork.runners.kubernetes.api import Api
 from linkwork.runners.kubernetes.code_maps import CodeMaps, code_map_name
 from linkwork.runners.kubernetes.jobs import SELECTOR, job_of, status_of
 from linkwork.runners.kubernetes.pod_parts import config_maps_part, given_by_pod
-from linkwork.runners.kubernetes.pods import JOB_UID, explanation
+from linkwork.runners.kubernetes.pods import JOB_UID, explanation, was_killed
 from linkwork.runners.kubernetes.render import template_of
 from linkwork.runners.kubernetes.templates import TEMPLATE_SELECTOR, pipeline_of
 from linkwork.runners.kubernetes.watch import JobWatch
@@ -78,6 +78,9 @@ class KubernetesRunner:
     def explain(self, failed: RunStatus) -> str:
         pods, _ = self._api.list("pods", f"{JOB_UID}={failed.uid}")
         return explanation(self._jobs.failures.get(failed.uid, "its Job failed."), pods)
+
+    def lacked_memory(self, failed: RunStatus) -> bool:
+        return any(map(was_killed, self._api.list("pods", f"{JOB_UID}={failed.uid}")[0]))
 
     def close(self, *, at_once: bool) -> None:
         self._jobs.close()

@@ -14,6 +14,7 @@ from linkwork.pipeline.script import recipe_of
 from linkwork.runners.kubernetes.annotations import check_spelling
 from linkwork.runners.kubernetes.component import ANNOTATION_OF, PREPARE, PUBLISH
 from linkwork.runners.kubernetes.inject import BadField, annotations_of, container_of
+from linkwork.runners.kubernetes.memory import more_memory_of
 from linkwork.runners.kubernetes.recipes import RecipeParts, recipe_parts_of
 from linkwork.runners.kubernetes.yaml_stream import value_at
 from linkwork.step.wiring import is_about_wiring, read_wiring
@@ -89,6 +90,7 @@ def _parse(job_template: Resource) -> Definition:
         job_template,
         is_rendered,
         former_recipe=None if former == recipe else former,
+        more_memory=more_memory_of(pod_template),
     )
 
 

@@ -80,8 +80,10 @@ class LocalRunner:
             make_store_directory(self._place)
         while self._ended and self._ended[0][0] < time.monotonic() - _SECONDS_AN_END_IS_KEPT:
             self.discard(self._ended.popleft()[1])
-        definition = run.definition
-        self._warn_if_too_large(definition)
+        definition, program = run.definition, _program_of(run.definition)
+        if run.memory:
+            program = replace(program, resources={**program.resources, "memory": run.memory})
+        self._warn_if_too_large(definition.work, program)
         status = RunStatus(
             uid=os.urandom(8).hex(),
             id=run.id,
@@ -91,6 +93,7 @@ class LocalRunner:
             state="queued",
             shards=run.shards or 1,
             replaces_since=run.replaces_since,
+            raises=run.raises,
         )
         self._active.add(status.uid)
         tally, step = (
@@ -99,14 +102,14 @@ class LocalRunner:
         )
         for index in run.indexes:
             shard = Shard(index, run.shards) if run.shards else None
-            task = Task(replace(step, shard=shard), _program_of(definition))
+            task = Task(replace(step, shard=shard), program, run.has_more_memory)
             self._pool.add(Assignment(task, tally.note_news, partial(tally.note_end, shard)))
         return status
 
-    def _warn_if_too_large(self, definition: Definition) -> None:
-        if lacks := "; ".join(self._machine.lacks(_program_of(definition))):
+    def _warn_if_too_large(self, work: str, program: Program) -> None:
+        if lacks := "; ".join(self._machine.lacks(program)):
             warning = (
-                f"work {quoted(definition.work)} asks for more than this machine has ({lacks}), "
+                f"work {quoted(work)} asks for more than this machine has ({lacks}), "
                 "so it runs alone."
             )
             if warning not in self._warned:
@@ -125,6 +128,9 @@ class LocalRunner:
 
     def explain(self, failed: RunStatus) -> str:
         return str(failed.error)
+
+    def lacked_memory(self, failed: RunStatus) -> bool:
+        return failed.was_killed
 
     def close(self, *, at_once: bool) -> None:
         self._pool.close(at_once=at_once)
@@ -161,6 +167,8 @@ class _Tally:
     def note_end(self, shard: Shard | None, report: Report) -> None:
         with self._lock:
             self._unfinished -= 1
+            if report.was_killed:
+                self._status = replace(self._status, was_killed=True)
             if report.error:
                 self._failed += 1
                 index = shard.index if shard else 0

@@ -30,6 +30,7 @@ class Task:
 
     step: StepSettings
     program: Program
+    has_more_memory: bool = False  # so after a kill, the scheduler tries it again
     cards: tuple[str, ...] = ()  # the GPUs that it has been given
     # Starts the name of each try's directory and container, so that the runner can find them.
     prefix: str = field(default_factory=lambda: f"{STEP_PREFIX}{os.urandom(6).hex()}-")
@@ -45,3 +46,4 @@ class Report:
     """A worker's answer to a task. Before it come its news and, as level and text, its log."""
 
     error: str | None
+    was_killed: bool = False

@@ -42,7 +42,7 @@ class Worker:
             with _alone(self._settings.lock_file, task.step, self._tell) as has_waited:
                 self._try_until_done(task, has_waited)
         except ProgramFailed as error:
-            return Report(str(error))
+            return Report(str(error), error.ending.was_killed)
         except Exception as error:
             if isinstance(failure := as_failure(error), InternalError):
                 logger().debug(f"Traceback:\n{failure.frames}")
@@ -54,7 +54,8 @@ class Worker:
             try:
                 return self._try(task, has_waited)
             except ProgramFailed as error:
-                if not tries_left or error.ending.reason in _NEVER_RETRIED:
+                needs_more = task.has_more_memory and error.ending.was_killed
+                if needs_more or not tries_left or error.ending.reason in _NEVER_RETRIED:
                     raise
                 logger().warning(f"{error.ending.cause}. Trying again.")
 

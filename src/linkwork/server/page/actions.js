@@ -44,7 +44,7 @@ async function offerRun(target, work, verb) {
 }
 
 export function runButton(target, { name, state, defined }) {
-  if (!defined || state === "current" || isActive(state)) return null;
+  if (!defined || ["current", "skipped"].includes(state) || isActive(state)) return null;
   const verb = ["failed", "cancelled"].includes(state) ? "Retry" : "Run";
   const onClick = () => offerRun(target, name, verb);
   return h.button({ class: "primary", "aria-label": `${verb} ${name}`, disabled: !!doubt(), onClick }, `${verb}…`);

@@ -5,7 +5,7 @@ import { h, problem, withCode } from "./html.js";
 
 const SIGNS = {
   current: "✓", stored: "✓", stale: "↻", incomplete: "◐", running: "●", queued: "○", waiting: "○",
-  failed: "✕", broken: "!", cancelled: "⊘", unknown: "?", missing: "–",
+  failed: "✕", broken: "!", cancelled: "⊘", unknown: "?", missing: "–", skipped: "»",
 };
 
 export const isActive = (state) => ["running", "queued", "waiting"].includes(state);
@@ -18,8 +18,10 @@ export function badge(state) {
     sign && h.span({ "aria-hidden": true, "data-sign": sign }), doubt() ? `was ${state}` : state);
 }
 
-/** A stale work's reason may start with a name, which must not get a capital. */
-export const why = (state, reason) => withCode(sentence(state === "stale" ? `out of date: ${reason}` : reason));
+const LEADS = { stale: "out of date: ", skipped: "it is skipped, since " };
+
+/** The reason of a stale or skipped work may start with a name, which must not get a capital. */
+export const why = (state, reason) => withCode(sentence(`${LEADS[state] ?? ""}${reason}`));
 
 /** What the service says is wrong with the pipeline or the cluster. */
 export const problemsOf = (view) =>

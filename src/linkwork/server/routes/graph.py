@@ -1,18 +1,24 @@
 """One target's works with their states, and what each reads."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from linkwork.core.errors import BadData, NotReady
+from linkwork.model.attempt import RunTag
 from linkwork.model.record import Fields
 from linkwork.model.work import Work
+from linkwork.resolve.dependencies import wiring_on_its_target
 from linkwork.server.live_states import Cell, StateView, TargetStates
+from linkwork.status.overview import defined_for
 
 
 def graph_of(target: str, view: StateView) -> Fields:
     states, pipeline = view.target(target), view.loaded.pipeline
     works = {each.name: each.work for each in states.status.works}
+    defined = defined_for(target, view.loaded.expectations)
     reads = {
         name: list(_reads(name, target, works.get(name), view))
-        for name in (*pipeline.definitions, *pipeline.problems, *states.cells)
+        for name in (*defined, *pipeline.problems, *states.cells)
     }
     # A source that is read only from other targets has no place here.
     for read in [read for each in reads.values() for read in each if not read["target"]]:
@@ -24,7 +30,7 @@ def graph_of(target: str, view: StateView) -> Fields:
             {
                 "name": name,
                 **cell_of(name, states, view).as_json(),
-                "defined": name in pipeline.definitions,
+                "defined": name in defined,
                 "reads": read,
             }
             for name, read in reads.items()
@@ -50,10 +56,13 @@ def _reads(name: str, target: str, work: Work | None, view: StateView) -> Iterat
     """By its definition or, without one, by its record."""
     if definition := view.loaded.pipeline.definitions.get(name):
         wiring = definition.wiring
+        with suppress(BadData, NotReady):  # its references are then shown as they are written
+            step = definition.step_on(target, RunTag(""))
+            wiring = wiring_on_its_target(step, view.currency.document)
         found = [(each.work, each.target or target, False) for each in wiring.dependencies]
         found += [(each.work, each.pattern, True) for each in wiring.gathers]
     else:
-        found = [(e.work, e.target, bool(e.members)) for e in (work.inputs if work else ())]
-    for needed, home, is_gather in found:
+        found = [(e.work, e.target, e.is_gather) for e in (work.inputs if work else ())]
+    for needed, home, is_gather in dict.fromkeys(found):
         is_own = home == target and not is_gather
         yield {"work": needed, "target": None if is_own else home, "gather": is_gather}

@@ -60,7 +60,10 @@ class Runs:
         if goal.failure:
             raise copy.copy(goal.failure)
         if not needs:
-            return Json(summary_of(self._ledger.read(goal.target).complete_work(goal.work)))
+            document = self._ledger.read(goal.target)
+            if skip := document.skip_of(goal.work):
+                return Json({"name": goal.work, "status": "Skipped", "reason": skip.reason})
+            return Json(summary_of(document.complete_work(goal.work)))
         body: Fields = {"steps": list(map(_step, needs))}
         if not is_stuck(needs):
             return Json(body, 202)
@@ -75,4 +78,4 @@ def _step(need: Need) -> Fields:
 
 def _members(need: Need) -> dict[str, int]:
     """How many members of each gather have to be made first."""
-    return {each.work: len(each.out_of_date(need.target)) for each in need.gathers}
+    return {each.selection.work: len(each.out_of_date(need.target)) for each in need.gathers}

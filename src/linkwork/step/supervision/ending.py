@@ -50,6 +50,12 @@ class Ending:
         return self.has_exited and not self.is_out_of_memory and self.code - 128 not in _CRASHES
 
     @property
+    def was_killed(self) -> bool:
+        """As it is for lack of memory. A shell and Docker report only the code."""
+        is_own_end = self.reason in (Reason.EXITED, Reason.SIGNALLED)
+        return self.is_out_of_memory or (is_own_end and self.code == 128 + signal.SIGKILL)
+
+    @property
     def is_success(self) -> bool:
         return self.code == 0 and self.reason is Reason.EXITED
 

@@ -15,7 +15,7 @@ from linkwork.core.linux import allocate
 from linkwork.core.log import logger
 from linkwork.core.text import quoted
 from linkwork.model.record import Fields
-from linkwork.stores.change import ABSENT, Change
+from linkwork.stores.change import Change
 from linkwork.stores.encoding import DOCUMENT_BYTES, Encoded, decode, encode
 from linkwork.stores.ports import ACTIVE_STAGES, JOURNAL_KEEPS_SECONDS, LAST_CHARACTER, WHOLE, View
 
@@ -168,7 +168,7 @@ class LocalDocuments:
         with self._database.transaction() as connection:
             statement = "SELECT document FROM targets WHERE id = ?"
             row = connection.execute(statement, (target,)).fetchone()
-            if row is None or not _apply(change, fields := decode(row[0])):
+            if row is None or not change.apply_to(fields := decode(row[0])):
                 return False
             data = encode(fields)
             if len(data) > DOCUMENT_BYTES:
@@ -177,28 +177,6 @@ class LocalDocuments:
                 )
             connection.execute("UPDATE targets SET document = ? WHERE id = ?", (data, target))
             return True
-
-
-def _apply(change: Change, fields: Fields) -> bool:
-    if any(_look_up(fields, path.split(".")) != value for path, value in change.expect.items()):
-        return False
-    for path, value in change.set.items():
-        *parents, name = path.split(".")
-        section = fields
-        for parent in parents:
-            section = section.setdefault(parent, {})
-        section[name] = value
-    for path in change.unset:
-        *parents, name = path.split(".")
-        if isinstance(holder := _look_up(fields, parents), dict):
-            holder.pop(name, None)
-    return True
-
-
-def _look_up(value: object, path: Sequence[str]) -> object:
-    for name in path:
-        value = value.get(name, ABSENT) if isinstance(value, dict) else ABSENT
-    return value
 
 
 class LocalJournal:

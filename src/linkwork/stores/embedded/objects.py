@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -42,6 +43,16 @@ class LocalObjects:
     def begin_upload(self, key: str) -> "_LocalUpload":
         make_store_directory(self._root.parent)
         return _LocalUpload(self._path(key))
+
+    def copy(self, source: str, key: str, size: int) -> None:
+        """As a hard link, which takes no space. That is safe, since no object is ever changed."""
+        with self._open(source) as original:
+            upload = self.begin_upload(key)
+            try:
+                upload.take(original)
+                upload.complete()
+            finally:
+                upload.abort()  # a rename does nothing where both names are links to one file
 
     @contextmanager
     def _open(self, key: str) -> Iterator[BinaryIO]:
@@ -120,6 +131,16 @@ class _LocalUpload:
             os.fsync(file.fileno())
         if digest.hexdigest() != body.sha256:
             raise Transient("the embedded store received other bytes than were announced")
+
+    def take(self, original: BinaryIO) -> None:
+        self._partial.unlink()
+        try:
+            os.link(original.name, self._partial)
+        except OSError:  # as on exFAT, which has no links
+            with self._partial.open("wb") as file:
+                shutil.copyfileobj(original, file)
+                file.flush()
+                os.fsync(file.fileno())
 
     def complete(self) -> None:
         if self._is_complete:

@@ -7,8 +7,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from html import escape
+from urllib.parse import quote
 
-from linkwork.core.errors import BadConfig, BadData, MissingObject, Occupied, Transient, Unavailable
+from linkwork.core.errors import (
+    BadConfig,
+    BadData,
+    Failure,
+    MissingObject,
+    Occupied,
+    Transient,
+    Unavailable,
+)
 from linkwork.core.settings.stores import S3Settings
 from linkwork.core.text import quoted
 from linkwork.stores.ports import Body, Listed
@@ -18,6 +27,7 @@ from linkwork.stores.s3.refusals import Denied, UnknownUpload, WrongEncryption
 
 _CHUNK_BYTES = 2**20  # smaller ones are slower: threads hand over the GIL thrice for each
 _STREAMED_BYTES = 2**18  # its reader may want only the start
+_COPIED_AT_ONCE = 2**30  # S3 allows 5 GiB, but a store may be silent until it has done
 _UPLOAD_MARK = "x-amz-meta-lw-upload"
 _WRONG_MD5 = {MD5: base64.b64encode(bytes(16)).decode()}
 
@@ -82,6 +92,23 @@ class S3Objects:
 
     def begin_upload(self, key: str) -> "_S3Upload":
         return _S3Upload(self._endpoint, key, self._encryption)
+
+    def copy(self, source: str, key: str, size: int) -> None:
+        headers = {"x-amz-copy-source": quote(f"/{self.bucket}/{source}")}
+        if size <= _COPIED_AT_ONCE:
+            _, content = self._endpoint.exchange("PUT", key, {}, headers | self._encryption)
+            self._endpoint.parse(content, "CopyObjectResult")
+            return
+        upload = self.begin_upload(key)
+        try:
+            for index, start in enumerate(range(0, size, _COPIED_AT_ONCE)):
+                span = f"bytes={start}-{min(start + _COPIED_AT_ONCE, size) - 1}"
+                upload.copy_part(index, headers | {"x-amz-copy-source-range": span})
+            upload.complete()
+        except BaseException:
+            with suppress(Failure, Transient):
+                upload.abort()
+            raise
 
     def get(self, key: str) -> bytes:
         return self._endpoint.exchange("GET", key)[1]
@@ -158,6 +185,11 @@ class _S3Upload:
             self._etags[index] = _put(self._endpoint, self._key, query, {}, body)
         except UnknownUpload:
             raise self._dropped() from None
+
+    def copy_part(self, index: int, headers: Mapping[str, str]) -> None:
+        query = {"partNumber": str(index + 1), **self._query}
+        _, content = self._endpoint.exchange("PUT", self._key, query, headers)
+        self._etags[index] = self._endpoint.parse(content, "CopyPartResult").findtext("{*}ETag", "")
 
     def complete(self) -> None:
         parts = "".join(

@@ -1,0 +1,1 @@
+"""`lw export`: keeps a directory equal to the results."""

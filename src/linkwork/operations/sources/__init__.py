@@ -1,0 +1,1 @@
+"""Brings the stores in line with the `sources` of a pipeline file."""
