@@ -4,6 +4,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from tests.benchmarks.cohorts import cohorts
 from tests.benchmarks.measure import LW, heading, in_turn, measure, median, row, verdict
 from tests.benchmarks.runner import FILES, SNAKEMAKE
 from tests.integration.test_shards import shard
@@ -150,6 +151,7 @@ def snakemake_finding_it_current(directory, count):
 
 
 def growth(site):
+    cohorts(site)
     heading("Growth", "store", "command", "wall, CPU, memory", "at ten times", "CPU ratio", "MiB")
     for title, (build, size, most_memory) in CASES.items():
         fresh = partial(ServerSite.fresh, mongod=site.mongod, minio=site.minio)

@@ -59,7 +59,20 @@ def test_every_block_of_commands_is_run_by_a_test():
 @follows("docs/tutorial.md")
 def test_the_tutorial(reader):
     reader.run_all()
-    assert (reader.directory / "results/total").read_text() == "3\n"
+    assert (reader.directory / "results/echo/count/total").read_text() == "4\n"
+
+
+@pytest.mark.slow
+@follows("docs/recipes.md")
+def test_the_recipes(reader):
+    assert reader.run_all().endswith("\ntrained at 3\n")
+
+
+@pytest.mark.slow
+@follows("examples/variants/README.md")
+def test_the_variants_example(reader):
+    reader.clone()
+    assert reader.run().stdout == "X4 has failed, as it should\ntoy\t1700\tC\tG\ntoy\t2300\tG\tC\n"
 
 
 @pytest.mark.slow
@@ -96,7 +109,7 @@ def test_three_ways_to_name_targets(reader):
 
 
 @pytest.mark.slow
-@follows("docs/samples.md")
+@follows("docs/samples.md", "docs/sources.md")
 def test_from_a_sheet_to_a_report_and_a_link(reader, servers):
     reader.run()
     reader.run()

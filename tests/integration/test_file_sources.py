@@ -80,7 +80,7 @@ def test_a_file_is_read_again_only_if_its_size_or_times_have_changed(tmp_path, s
         """The data files that a submit opens. The audit hook sees each of Python's calls."""
         spy = (
             "import sys; from linkwork.cli import main\n"
-            "sys.addaudithook(lambda e, a: e == 'open' and print(repr(a[0]), flush=True))\n"
+            "sys.addaudithook(lambda e, a: e == 'open' and '/objects/' not in str(a[0]) and print(repr(a[0]), flush=True))\n"
             "main()"
         )
         python = LW.removesuffix("lw") + "python"

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.documents import save_pipeline_file
-from tests.support.processes import Process
+from tests.support.processes import BASE_ENVIRONMENT, Process
 from tests.support.sites import in_outputs, step_settings
 from tools.programs import ROOT
 
@@ -43,10 +43,7 @@ def test_an_installed_package_runs_a_step(embedded, tmp_path, origin):
     Process([command[0], "submit", "w", "song"], embedded.settings).fails(78, "`cluster`")
 
     (project := tmp_path / "project").mkdir()
-    _, *arguments = save_pipeline_file("README.md", project).split("\n")[3].split()
-    Process([command[0], *arguments], {}, cwd=project).ok()
-    assert (
-        Process([command[0], "cat", "chain", "count", "words"], {}, cwd=project).ok().stdout
-        == "6\n"
-    )
+    script = save_pipeline_file("README.md", project).split("```")[1].removeprefix("sh")
+    path = f"{command[0].parent}:{BASE_ENVIRONMENT['PATH']}"
+    assert Process(["sh", "-ec", script], {"PATH": path}, cwd=project).ok().stdout == "6\n"
     assert "kind: CronJob" in Process([command[0], "render"], {}, cwd=project).ok().stdout

@@ -288,3 +288,13 @@ def test_signing_in_leads_on_to_the_link(page, project):
     click_on_another_site(deep)
     confirm(page, "Run first")
     expect(node(page, "first")).to_contain_text("current")
+
+
+def test_a_skipped_work_says_why_and_offers_no_run(page, project):
+    project.write({"w": {"when": {"source.kind": "paired"}, "run": "true"}})
+    project.put("t", metadata={"kind": "single"}, x="")
+    visit(page, Served(project), "target=t&work=w")
+    confirm(page, "Run w", saying='it will be skipped, since source.kind is "single"')
+    expect(node(page, "w")).to_contain_text("skipped")
+    expect(page.get_by_role("main")).to_contain_text('It is skipped, since source.kind is "single"')
+    expect(page.get_by_role("button", name="Run w")).to_have_count(0)

@@ -664,3 +664,15 @@ def test_junk_in_any_field_of_a_template_raises_nothing(junk):
         pipeline = pipeline_of([step], "ns")
         assert len(pipeline.definitions) + len(pipeline.problems) == 1
         holder[key] = sound
+
+
+def test_templates_say_all_that_the_variants_example_does():
+    file = load_pipeline(
+        manifests.K8S.parent / "examples/variants/linkwork.yaml", {"MIN_QUALITY": "$(7)"}
+    )
+    templates = pipeline_of(yaml.safe_load_all(as_yaml(render(file, IMAGE))), "ns")
+    assert templates.problems == {}
+    for work, ours in file.definitions.items():
+        theirs = templates.definitions[work]
+        assert (theirs.wiring, theirs.recipe) == (ours.wiring, ours.recipe)
+        assert theirs.more_memory == ours.more_memory == (("4Gi",) if work == "align" else ())

@@ -307,15 +307,24 @@ class Trial:
         assert code or ("cohort", "all") in theirs.keys() | their_skips
         for key in [("cohort", "all"), *((target, "top") for target in self.members)]:
             assert key in self.skipped() if key in their_skips else key in ours or key not in theirs
-        # What `lw rm` has taken is made again only when it is needed.
         assert not theirs.keys() & self.skipped()
-        for key in theirs.keys() & ours.keys():
-            assert ours[key].digest == theirs[key], key
         stale = set()
         for target in {target for target, _ in theirs}:
             shown = json.loads(self.lw("status", target, "--json").ok().stdout)["works"]
             stale |= {(target, name) for name, each in shown.items() if each["stale"]}
-        assert stale & theirs.keys() == ({("cohort", "all")} & theirs.keys() if code else set())
+        # A run from nothing may make an input of a work before it learns that this is skipped.
+        stale = {
+            key for key in stale & theirs.keys() if key[1] in ("all", "top") or not their_skips
+        }
+        assert stale == ({("cohort", "all")} & theirs.keys() if code else set())
+        # What `lw rm` has taken is made again only when it is needed.
+        for key in theirs.keys() & ours.keys():
+            assert ours[key].digest == theirs[key] or self.is_spare(key, their_skips), key
+
+    def is_spare(self, key, skips):
+        """Whether it is an input that is rightly called stale, and that no result has read."""
+        shown = json.loads(self.lw("status", key[0], "--json").ok().stdout)["works"]
+        return skips and shown[key[1]]["stale"] and key[1] not in ("all", "top")
 
     def accept_a_comment(self):
         """Of the last work, which is current once the last submit has succeeded."""

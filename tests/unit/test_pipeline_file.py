@@ -104,6 +104,10 @@ def test_line_ends_and_byte_order_marks_change_no_definition_or_recipe(encoding,
     assert load(("\ufeff" + text.replace("\n", line_end)).encode(encoding)) == load(text)
 
 
+def test_the_variants_example_fits_the_schema():
+    assert fits_schema((DOCS.parent / "examples/variants/linkwork.yaml").read_text())
+
+
 def test_the_schema_the_page_and_the_reader_know_the_same_keys():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
     assert set(SCHEMA["properties"]) == set(FILE_KEYS)
@@ -275,6 +279,15 @@ def test_a_key_changes_only_its_part_of_the_recipe(line, changed):
     [
         ("depend: b", 'unknown key "depend". The nearest known key is "depends"'),
         ("gather: {b: x}", "write b@*"),
+        ("gather: {b: {item: x}}", 'The nearest known key is "items"'),
+        ("gather: {b: {partial: maybe}}", "true"),
+        ("gather: {b: {where: {group: a}}}", "Write work.key"),
+        ("depends: {b: {partial: true}}", "it takes work, items, target, metadata"),
+        ("depends: {b: {work: c-1}}", "try c_1"),
+        ("when: sample.paired", "must be a mapping"),
+        ("when: {sample.normal: }", 'Write "*" for any text'),
+        ("target: [x, y]", "must be one value"),
+        ("resources: {memory: []}", "lists no size"),
         ("matrix: {A: []}", "gives A no value"),
         ("matrix: {LW_A: [1]}", "LW_ marks"),
         ("matrix: [A]", "must be a mapping"),
@@ -338,6 +351,34 @@ def test_the_reader_and_the_schema_refuse(line, advice):
         ("", 1, "is empty"),
         ("# nothing\n", 1, "is empty"),
         ("works:\n", 1, "defines no work"),
+        (file_with("resources: {memory: [2Gi, 1Gi]}"), 3, "from small to large"),
+        (file_with("env: {A: '${params.Q}'}"), 3, "Declare it under `params`"),
+        (file_with("when: {params.q: 1}") + "params: {Q: 1}\n", 3, "Did you mean Q?"),
+        (file_with() + "params: {Q: }\n", 4, "--set Q=VALUE"),
+        *(
+            (file_with(f"env: {{A: '{text}'}}") + "params: {Q: 1}\n", 3, "looks like a reference")
+            for text in (
+                "${Q}",
+                "${param.Q}",
+                "$params.Q",
+                "{params.Q}",
+                "${{ params.Q }}",
+                "${b.c",
+            )
+        ),
+        (file_with("env: {A: '${target}'}"), 3, "$LW_TARGET_ID"),
+        (file_with("matrix: {A: ['${b.c}']}"), 3, "the same on every target"),
+        (file_with("when: {b.c: '${b.d}'}"), 3, "the same on every target"),
+        (file_with("depends: {b: {target: '${normal}'}}"), 3, "looks like a reference"),
+        (file_with("depends: {b: '${params.Q}'}"), 3, "cannot hold a param"),
+        (file_with("depends: {b: {target: '${b.c}'}}"), 3, "is found only later"),
+        (file_with("depends: {b@x: {target: y}}"), 3, "Keep one"),
+        (file_with("depends: {o: {work: a, target: '${b.c}'}}"), 3, "even from another target"),
+        (file_with("gather: {c: {where: {b.k: v}}}") + "  b: {run: x}\n", 2, "only about sources"),
+        (file_with("depends: b@y") + "  b: {run: x, target: z}\n", 2, 'made only on "z"'),
+        (file_with() + "sources: {a@t: x}\n", 4, "is also under `works`"),
+        (file_with() + "sources: {b: x.csv}\n", 4, "b: {sheet: PATH}"),
+        (file_with() + "sources: {b: {sheet: x, file: y}}\n", 4, 'nearest known key is "files"'),
         ("- a\n", 1, "must be a mapping"),
         ("work:\n  a: {run: x}\n", 1, 'nearest known key is "works"'),
         ("works:\n  a:\n", 2, "has no `run`"),
