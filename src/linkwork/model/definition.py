@@ -129,10 +129,13 @@ class Expectation:
         return self.definition.recipe
 
     def is_meant_for(self, target: str, works: Container[str]) -> bool:
-        """False if it belongs on another target, or this one has none of its sources."""
+        """Whether it may apply on a target that has these works."""
         if self.wiring.target:
             return self.wiring.target == target
-        return not self.sources or any(source in works for source in self.sources)
+        if self.sources:
+            return any(source in works for source in self.sources)
+        homes = {each.target or target for each in self.wiring.dependencies} or {target}
+        return target in homes or self.definition.work in works
 
 
 def image_parts(recipe: Recipe | None) -> dict[str, str]:
