@@ -38,7 +38,7 @@ works:
   bam:
     depends: {align: lane.bam}
     run: |
-      samtools merge -u - in/align/*/lane.bam | samtools markdup - out/sample.bam
+      samtools merge -c -p -u - in/align/*/lane.bam | samtools markdup - out/sample.bam
       samtools flagstat out/sample.bam > "out/$LW_TARGET_ID.flagstat"
 
   insert-size: # only for paired reads

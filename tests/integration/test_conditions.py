@@ -249,3 +249,40 @@ def test_the_service_skips_and_leaves_the_sources_alone(project):
         "summary": "missing",
     }
     assert "made only on" in service.post("N", "one").json()["error"]
+
+
+def test_a_normal_that_is_pruned_fails_its_tumour_though_its_results_are_there(project):
+    pair = {"when": PAIR["when"], "depends": {"bam@${sample.normal}": "x"}, "run": "true"}
+    project.write({"bam": WORKS["bam"], "pair": pair}, sources=SOURCES).submit().ok()
+    project.save("samples.csv", "id,layout,normal\nT,paired,N\n")
+    project.submit("--prune").fails(1, 'the row "T" on line 2', "that target has no sample")
+    assert project.status("T")["pair"]["stale_because"] == '"N" no longer has sample'
+    table = project.lw("table", "bam", "--json").ok()
+    assert ([row["target"] for row in json.loads(table.stdout)], "N" in table.warnings) == (
+        ["T"],
+        True,
+    )
+    project.lw("pin", "N", "bam").ok()
+    project.submit().ok()
+
+
+def test_a_bare_submit_leaves_a_removed_intermediate_until_it_is_needed(project):
+    project.submit().ok()
+    for work in ("bam", "plot"):
+        project.lw("rm", "T", work, "--yes").ok()
+    project.ran()
+    project.submit().ok()
+    assert project.ran() == ["plot@T"]
+    project.write(WORKS | {"size": WORKS["size"] | {"version": 2}}, sources=SOURCES).submit().ok()
+    assert project.ran() == ["bam@T", "size@T"]
+
+
+def test_a_misspelt_work_or_value_is_pointed_out(project):
+    typo = {"last": {"depends": {"plto": "x"}, "run": "true"}}
+    project.write(WORKS | typo, sources=SOURCES).submit().fails(78, "line ", 'Did you mean "plot"?')
+    project.put("T", "plto", x="")
+    project.write(
+        WORKS | typo | {"size": WORKS["size"] | {"when": {"sample.layout": "pared"}}},
+        sources=SOURCES,
+    )
+    assert "skipped on every target: plot, size" in project.submit().ok().warnings

@@ -102,3 +102,9 @@ def test_stale_results_are_refused_and_a_part_leaves_the_rest(project):
     assert exported(project.directory / "out") == whole
     project.save("s.csv", "id,names\ns/1,a\n..,c\n")
     assert "is not submitted yet" in export(project, "cut")[1]
+
+
+def test_a_pinned_result_does_not_get_the_names_of_later_matches(project):
+    project.lw("pin", "s/1", "each").ok()
+    tree, _ = export(submit(project, "s/1,b c\n..,c"), "each", "next")
+    assert (tree["s%2F1/each/0/x"], tree["s%2F1/next/1/x"]) == (b"a\n", b"b\n")

@@ -80,7 +80,10 @@ def test_a_file_is_read_again_only_if_its_size_or_times_have_changed(tmp_path, s
         """The data files that a submit opens. The audit hook sees each of Python's calls."""
         spy = (
             "import sys; from linkwork.cli import main\n"
-            "sys.addaudithook(lambda e, a: e == 'open' and '/objects/' not in str(a[0]) and print(repr(a[0]), flush=True))\n"
+            "def note(event, arguments):\n"
+            "    if event == 'open' and '/objects/' not in str(arguments[0]):\n"
+            "        print(repr(arguments[0]), flush=True)\n"
+            "sys.addaudithook(note)\n"
             "main()"
         )
         python = LW.removesuffix("lw") + "python"
@@ -140,7 +143,7 @@ def test_a_checkout_replaces_and_prunes_only_what_it_has_put(tmp_path, project, 
     for options in ([], ["--prune"], ["--dry-run"]):
         refusal = project.submit(*options).fails(75, 'sample on "S2", put by maker@', '"S3"')
     assert embedded.snapshot() == before
-    assert "did not put" in project.lw("status", "S2").ok().warnings
+    assert "changed from elsewhere" in project.lw("status", "S2").ok().warnings
 
     cure = refusal.split("`")[-2]
     assert cure == "lw import s.csv --work=sample --files=reads --rows=lane --prune"
@@ -240,3 +243,58 @@ def test_rows_and_columns_of_lw_import(embedded, options, rows, outcome):
     load.ok()
     records = [(d["id"], r) for d in embedded.documents() for _, r in sorted(d["works"].items())]
     assert [(target, record.get("matrix")) for target, record in records] == outcome
+
+
+def test_a_checkout_with_an_old_sheet_does_not_undo_a_prune(tmp_path, project, embedded):
+    other = clone(project, tmp_path / "other", embedded)
+    sheet(project, *ROWS[:2]).submit("--prune", USER="pruner").ok()
+    other.submit().fails(75, 'sample on "S2", pruned by pruner@')
+    sheet(project, *ROWS).submit().ok()
+    other.submit().ok()
+
+
+def test_rows_that_only_their_files_tell_apart_can_be_moved_and_give_their_cells(
+    tmp_path, embedded
+):
+    later = {"depends": {"align": "x"}, "split": "align", "env": {"L": "${sample.lane}"}}
+    works = {
+        "align": WORKS["align"] | {"run": 'echo "$reads" > out/x'},
+        "later": later | {"run": 'echo "$L $(cat in/align/0/x)" > out/x'},
+    }
+    sources = SOURCES | {"sample": SOURCES["sample"] | {"rows": "reads"}}
+    project = checkout(tmp_path, embedded).write(works, sources=sources)
+    project.submit().ok()
+    assert [project.cat("S1", "later", f"{n}/x") for n in "01"] == ["L10 1\n", "L2 2\n"]
+    project.ran()
+    shutil.copytree(project.directory / "data", project.directory / "raw")
+    sheet(project, *(row.replace("data/", "raw/") for row in ROWS)).submit().ok()
+    assert project.ran() == []
+    sheet(project, *ROWS, "S2,L2,a,raw/3").submit().ok()
+    assert project.cat("S2", "later", "1/x") == "L2 raw/3\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "refusal"),
+    [
+        ([*ROWS[:2], "S2,L1,a,data/4"], (69, "was replaced or removed meanwhile")),
+        (["S1,L1,a,data/4"], (75, "someone has just changed")),
+    ],
+)
+def test_a_source_that_someone_puts_during_the_upload_stays(
+    tmp_path, servers, s3_proxy, rows, refusal
+):
+    def put_meanwhile(request):
+        if request.method == "PUT" and request.path.endswith("files/4"):
+            s3_proxy.handle = lambda later: later.forward()
+            servers.lw("restore", "S2", "sample", theirs).ok()
+            servers.lw("pin", "S2", "sample", "--off").ok()
+        return request.forward()
+
+    project = checkout(tmp_path, servers)
+    project.put("S2", "sample", x="theirs")
+    theirs = servers.record("sample", "S2")["attempt"]
+    project.lw("import", "s.csv", "--work=sample", "--files=reads", "--rows=lane").ok()
+    project.submit().ok()
+    s3_proxy.handle = put_meanwhile
+    sheet(project, *rows).submit("--prune", **s3_proxy.settings).fails(*refusal)
+    assert project.cat("S2", "sample", "x") == "theirs"

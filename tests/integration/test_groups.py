@@ -37,7 +37,7 @@ def project(quick_path):
 
 def test_a_moved_sample_runs_only_its_two_groups(tmp_path, site):
     project = Project(tmp_path, site).write({"first": FIRST, "pooled": pooled()}, sources=SOURCES)
-    save(project, S6=("", 6)).submit().ok()
+    assert "has no group on line 7" in save(project, S6=("", 6)).submit().ok().warnings
     project.ran()
     assert [project.cat(g, "pooled", "x") for g in ("a", "a*", "c")] == ["1\t2\n", "3\t4\n", "5\n"]
 
@@ -70,6 +70,7 @@ def test_a_target_may_be_in_its_own_group_and_a_list_or_pattern_takes_several(pr
     assert project.cat("S5", "rank", "x").splitlines()[0] == "5"
     assert project.cat("all", "some", "x") == "1\t3\t5\n"
     assert set(Served(project).states("S2").values()) == {"current"}
+    save(project, S6=("", 6), S7=("", 7)).submit("rank").fails(1, "2 of 7", "has an empty group")
 
 
 def test_an_empty_group_fails_alone_and_a_sample_without_the_key_fails_all(project):

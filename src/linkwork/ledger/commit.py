@@ -19,7 +19,7 @@ from linkwork.stores.change import ABSENT, Change
 class Outcome(Enum):
     COMMITTED = auto()
     STAGED = auto()  # a shard, which waits for the rest of its set
-    SUPERSEDED = auto()  # an attempt that started later holds the result
+    SUPERSEDED = auto()  # an attempt that started later holds the result, or one that was not seen
     REMOVED = auto()  # `lw rm` came after the attempt's start
     PINNED = auto()  # the result that it was to replace has been pinned
     SOURCE = auto()  # a source has been put in the place of what the scheduler meant to replace
@@ -95,6 +95,8 @@ class CommitCheck:
             return None
         if self.current.is_pinned:
             return Outcome.PINNED
+        if self.draft.only_over not in (None, self.current.digest or ""):
+            return Outcome.SUPERSEDED
         return Outcome.SOURCE if self.attempt.run and self.current.is_source else None
 
     def _is_later(self, result: Result | None) -> bool:

@@ -241,9 +241,13 @@ class Ledger:
             self._update_or_conflict(draft.attempt.target, listed | change)
         return True
 
-    def note_current(self, note: CurrentByKeys) -> None:
-        """Writes the recipe and the inputs into a result that has the keys which they give."""
+    def note_current(self, note: CurrentByKeys | Skip) -> None:
+        """Writes its present recipe and inputs into a result or a skip that they leave as it is."""
         document = self.read(note.target)
+        if isinstance(note, Skip):
+            if document.skip_of(note.work):
+                self.skip(note)
+            return
         work = document.work(note.work)
         if work is None or work.identity != note.result or len(work.results) != len(note.keys):
             return
@@ -281,11 +285,13 @@ class Ledger:
         if change := skipping(document, skip, self.place, self._documents.now()):
             self._update_or_conflict(skip.target, change)
 
-    def remove(self, seen: Document, work: str | None) -> None:
+    def remove(self, seen: Document, work: str | None, *, pruned_by: str | None = None) -> None:
         """Removes a work, or all, as the caller saw them, and retires their objects."""
-        self._settle(partial(self._remove, seen, work))
+        self._settle(
+            partial(self._remove, seen, work, {"pruned_by": pruned_by} if pruned_by else {})
+        )
 
-    def _remove(self, seen: Document, only: str | None) -> None:
+    def _remove(self, seen: Document, only: str | None, marks: Fields) -> None:
         document, now = self._read(seen.target), self._documents.now()
         retirer = Retirer(document, self.place, now)
         change = retirer.staged(ShardSet.all_in(document, only), lambda _: True)
@@ -295,7 +301,8 @@ class Ledger:
             if names := document.record_names.get(work):
                 _check_removable(seen, document, names)
                 current = Work.of(work, document.readable_results(work))
-                note = {f"_lw.removed.{work}": _tombstone(document, work, current) | {"since": now}}
+                tombstone = _tombstone(document, work, current) | marks | {"since": now}
+                note = {f"_lw.removed.{work}": tombstone}
                 change |= retirer.records(names) | Change({}, note)
                 change |= retirer.into_history(current, withdrawn=True, released=now)
                 change |= retirer.release(work)

@@ -162,6 +162,12 @@ class Document:
                 return Provenance.parse(self.target, work, fields)
         return None
 
+    def pruned_by(self, source: str) -> str | None:
+        """Who has removed it because its row had left the sheet."""
+        fields = self.removed.get(source)
+        is_gone = isinstance(fields, Mapping) and source not in self.record_names
+        return str(fields["pruned_by"]) if is_gone and fields and "pruned_by" in fields else None
+
     def skip_of(self, work: str) -> Skip | None:
         """A record wins over a mark, and a damaged mark counts as none."""
         with suppress(TypeError):

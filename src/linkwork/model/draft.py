@@ -37,6 +37,7 @@ class Draft:
     leaves: Sequence[int] = ()
     usage: Usage | None = None
     key: str | None = None  # of its spec
+    only_over: str | None = None  # the digest of the one result that it may replace; "" for none
 
     @property
     def account(self) -> Fields:

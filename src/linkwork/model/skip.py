@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from linkwork.core.names import short_hash
+from linkwork.model.definition import Definition
 from linkwork.model.record import Fields, Input, Record, field, inputs_as_fields, parse_inputs
-from linkwork.model.wiring import Recipe
+from linkwork.model.wiring import Recipe, are_optional
 
 _SKIPPED = "skipped"
 
@@ -38,6 +39,11 @@ class Skip:
         return self.identity
 
 
-def deciding_part(recipe: Recipe | None) -> str:
-    """A hash of those parts of a recipe that can decide whether its work is skipped."""
-    return short_hash([(recipe or {}).get(part) for part in ("wiring", "hidden", "env")])
+def deciding_part(definition: Definition) -> str:
+    """A hash of all in a definition that can decide whether its work is skipped."""
+    wiring = definition.wiring
+    needs = [(d.name, d.work, d.target, wiring.can_do_without(d)) for d in wiring.dependencies]
+    gathers = [(each.selection, are_optional(each.items)) for each in wiring.gathers]
+    split = wiring.split and (wiring.split, sorted(wiring.entry(wiring.split).items))
+    parts = wiring.when, wiring.skipped_because, split
+    return short_hash(parts, sorted(map(short_hash, needs)), sorted(map(short_hash, gathers)))

@@ -1,13 +1,10 @@
 """Stores a source: a result of `lw put` or `lw import`, which nothing can make again."""
 
-import getpass
-import os
 import secrets
-import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
 from shlex import join
 from typing import Any, Literal
 
@@ -18,7 +15,8 @@ from linkwork.core.errors import BadData, Unavailable
 from linkwork.core.log import logger
 from linkwork.core.names import record_name
 from linkwork.core.progress import Progress
-from linkwork.core.text import listing, printable, quoted
+from linkwork.core.text import listing, quoted
+from linkwork.core.user import user_name
 from linkwork.ledger.commit import Outcome
 from linkwork.ledger.history import SHOWN_DIGITS
 from linkwork.ledger.journal import Journal
@@ -68,7 +66,7 @@ def put_files(
     if put.fate == "unchanged":
         logger().info(f"work {quoted(work)} on target {quoted(target)} already holds exactly this")
     else:
-        tell_of(Outcome.COMMITTED, _draft_of(attempt, part, None))
+        tell_of(Outcome.COMMITTED, _draft_of(attempt, part))
     if put.loss:
         logger().warning(put.loss)
 
@@ -80,10 +78,12 @@ def store_source(
     progress: Progress,
     *,
     sheet: str | None = None,
+    only_over: str | None = None,
 ) -> Put:
     """Stores the parts as a source, unless they are already there or the present result is pinned.
 
     Without a `sheet`, the new result belongs to the sheet of the result that it replaces.
+    `only_over` is as in a Draft.
     """
     ledger = Ledger(stores)
     present = Work.of(attempt.work, ledger.read(attempt.target).readable_results(attempt.work))
@@ -97,10 +97,11 @@ def store_source(
         note_origin(present, sheet, [], ledger)
         return Put("pinned")
     check_publishable(attempt, stores)
+    draft = partial(_draft_of, sheet=sheet, only_over=only_over)
     if parts[0].matrix:
-        outcome = _commit_shards(attempt, parts, kept, present, sheet, stores, progress)
+        outcome = _commit_shards(attempt, parts, kept, present, draft, stores, progress)
     else:
-        outcome = commit(_draft_of(attempt, parts[0], sheet), parts[0].outputs, stores, progress)
+        outcome = commit(draft(attempt, parts[0]), parts[0].outputs, stores, progress)
     if outcome is Outcome.PINNED:
         return Put("pinned")
     if outcome is not Outcome.COMMITTED:
@@ -121,17 +122,18 @@ def note_origin(
         ledger.note_origin(present, sheet, paths)
 
 
-def _draft_of(attempt: Attempt, part: Part, sheet: str | None) -> Draft:
+def _draft_of(
+    attempt: Attempt, part: Part, sheet: str | None = None, only_over: str | None = None
+) -> Draft:
     draft = draft_of(Plan(attempt, matrix=part.matrix), part.outputs, part.metadata)
-    return replace(draft, is_source=True, sheet=sheet, paths=part.paths, made_by={"user": _user()})
-
-
-@cache
-def _user() -> str:
-    name = str(os.getuid())
-    with suppress(KeyError, OSError):  # in a container, a user may have no name
-        name = getpass.getuser()
-    return printable(f"{name}@{socket.gethostname()}")
+    return replace(
+        draft,
+        is_source=True,
+        sheet=sheet,
+        only_over=only_over,
+        paths=part.paths,
+        made_by={"user": user_name()},
+    )
 
 
 def _commit_shards(
@@ -139,7 +141,7 @@ def _commit_shards(
     parts: Sequence[Part],
     kept: Mapping[int, Result],
     present: Work | None,
-    sheet: str | None,
+    draft_for: Callable[[Attempt, Part], Draft],
     stores: Stores,
     progress: Progress,
 ) -> Outcome:
@@ -149,7 +151,7 @@ def _commit_shards(
     def draft(index: int) -> Draft:
         own = replace(attempt, work=record_name(attempt.work, index), id=secrets.token_hex(16))
         shard = Shard(index, len(parts))
-        return _draft_of(replace(own, shard=shard, job=attempt.id), parts[index], sheet)
+        return draft_for(replace(own, shard=shard, job=attempt.id), parts[index])
 
     if kept:
         first = draft(0)

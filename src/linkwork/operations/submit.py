@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from linkwork.core.errors import BadConfig, BadUsage, Failure, NotFound
 from linkwork.core.log import logger
 from linkwork.core.names import Key
-from linkwork.core.text import counted, listing, quoted
+from linkwork.core.text import counted, listing, printable, quoted
 from linkwork.ledger.ledger import Ledger
+from linkwork.model.document import lenient_document
 from linkwork.operations.engine import EngineSettings, open_engine, tell_what_code_holds_back
 from linkwork.operations.importing.removed_rows import LostRows
 from linkwork.operations.submit_report import SubmitReport
@@ -18,6 +20,7 @@ from linkwork.pipeline.placing import place
 from linkwork.pipeline.submission import Submission
 from linkwork.status.states import Status
 from linkwork.stores.connect import Stores
+from linkwork.stores.ports import NAMES
 from linkwork.stores.rehearsal import rehearsing
 
 _JOBS_AT_ONCE = 10
@@ -55,6 +58,7 @@ class Submit:
         self.pipeline = pipeline = engine.load()
         self._works = [work] if work else [*pipeline.definitions, *pipeline.problems]
         ordered = [each.work for each in pipeline.needed_for(*self._works)]
+        _refuse_misspelt_works(pipeline, ordered, self._ledger)
         if options.lost_rows != "refuse" and not pipeline.sources:
             raise BadUsage(f"--{options.lost_rows} is for the sheets under a file's `sources`.")
         limit = engine.cores * _RUNS_FOR_A_CORE if engine.cores else _JOBS_AT_ONCE
@@ -64,6 +68,11 @@ class Submit:
         self.submission = Submission(
             pipeline, self._ledger, engine.runner, options.max_jobs or limit, self.report
         )
+        if not work:
+            wirings = (each.wiring for each in pipeline.definitions.values())
+            self.submission.request.intermediates = {
+                d.work for w in wirings for d in w.dependencies
+            }
         self._needs: list[Need] = []
         self._target_count = 0
 
@@ -107,6 +116,23 @@ class Submit:
             self.report.begin(self._needs, self._target_count, len(self.submission.goals), request)
             self.submission.carry_out(stop)
             self.report.conclude(request)
+
+
+def _refuse_misspelt_works(pipeline: Pipeline, works: Sequence[str], ledger: Ledger) -> None:
+    """In a file that lists its sources, a name that is like a known one and that no target has."""
+    known = {*pipeline.definitions, *(source.work for source in pipeline.sources)}
+    for reader in works if pipeline.sources else ():
+        wiring = pipeline.definitions[reader].wiring
+        named = {*wiring.needed_works, *(c.name for each in wiring.gathers for c in each.where)}
+        for name in sorted(named - known):
+            near = get_close_matches(name, known - {reader}, 1)
+            documents = map(lenient_document, ledger.scan(view=NAMES))
+            if near and not any(name in each.record_names for each in documents):
+                raise BadConfig(
+                    f"{printable(pipeline.origin)}, line {pipeline.lines[reader]}: {reader} reads "
+                    f"{quoted(name)}, which is neither in the file nor on any target.",
+                    f"Did you mean {quoted(near[0])}? If not, add it to `sources`, or put it.",
+                )
 
 
 def _where_they_apply(

@@ -74,6 +74,10 @@ class SubmitReport:
 
     def conclude(self, request: Request) -> None:
         self._count_found(request)
+        if idle := [
+            w for w, counts in self._counts.items() if 1 < counts["skipped"] == counts.total()
+        ]:
+            self._log.warning(f"these works are skipped on every target: {listing(idle)}")
         if self._current == self._total and not self._failures:
             fates = ("ran", "kept", "from the history")
             steps = ", ".join(f"{request.shards[fate]:,} {fate}" for fate in fates)

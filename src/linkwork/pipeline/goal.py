@@ -44,6 +44,8 @@ class Request:
     is_retry: bool = False  # runs that had failed by then are replaced
     not_before: datetime | None = None  # an older result of the work asked for does not count
     resumes: bool = False  # with that, an unfinished forced run is taken up
+    # Works that were not asked for by name. Once removed, they are made only for another's sake.
+    intermediates: Container[str] = ()
     endings: dict[str, ObservedRun] = field(default_factory=dict)  # of its runs, by their keys
     cancelled: dict[Key, ObservedRun] = field(default_factory=dict)
     # Shared by all its plans, since they take a while to work out.

@@ -23,6 +23,7 @@ class Pipeline:
     problems: Mapping[str, str] = field(default_factory=dict)
     name: str | None = None
     sources: Sequence[NamedSource] = ()
+    lines: Mapping[str, int] = field(default_factory=dict)  # of each work, in its file
 
     @property
     def noun(self) -> str:

@@ -20,14 +20,13 @@ class Placing:
 
 
 def place(pipeline: Pipeline, works: Sequence[str], pattern: str, ledger: Ledger) -> Placing:
-    """Among the targets that match. It takes one scan of the works' names."""
+    """Among the targets that match. It takes one scan."""
     ordered = pipeline.needed_for(*works)
-    has_any_without = any(not pipeline.own_sources(each.work) for each in ordered)
+    # A skip counts as a result here, and its mark is not among a document's names.
+    goes_by_results = not all(d.wiring.target or pipeline.own_sources(d.work) for d in ordered)
     having: dict[str, set[str]] = defaultdict(set)
     wanted = {name for each in ordered for name in pipeline.own_sources(each.work) or [each.work]}
-    for fields in ledger.matching(
-        pattern, WHOLE if has_any_without and _may_skip(ordered) else NAMES
-    ):
+    for fields in ledger.matching(pattern, WHOLE if goes_by_results else NAMES):
         document = lenient_document(fields)
         for name in wanted.intersection([*document.record_names, *document.skipped]):
             having[name].add(document.target)
@@ -45,11 +44,6 @@ def place(pipeline: Pipeline, works: Sequence[str], pattern: str, ledger: Ledger
             found = having[work] | _where_dependencies_apply(definition, placing)
         placing.targets[work] = set(filter(matches, found))
     return placing
-
-
-def _may_skip(definitions: Sequence[Definition]) -> bool:
-    """The marks of skips are not among a document's names."""
-    return any(each.wiring.when or each.wiring.skipped_because for each in definitions)
 
 
 def _where_dependencies_apply(definition: Definition, placing: Placing) -> set[str]:

@@ -84,6 +84,10 @@ class Planner:
         """The works that are not current, each after those that it needs."""
         walk, target = MemoizedWalk(self._require), self._goal.target
         for name in self._goal.works:
+            if name in self._goal.request.intermediates and self._is_spared(
+                target, Dependency(name)
+            ):
+                continue
             work = walk.of(target, name)
             if isinstance(work, Work) and work.is_pinned and self._is_forced(work):
                 raise NotReady(
@@ -170,8 +174,8 @@ class Planner:
         return self._due(need, run, split if isinstance(split, Work) else None, deciding)
 
     def _skipping(self, need: Need, reason: str, inputs: Sequence[Input]) -> Need:
-        recipe = self._pipeline.definitions[need.work].recipe
-        skip = Skip(need.target, need.work, reason, deciding_part(recipe), tuple(inputs))
+        definition = deciding_part(self._pipeline.definitions[need.work])
+        skip = Skip(need.target, need.work, reason, definition, tuple(inputs))
         self._awaited[need.key] = [(read.target, read.work) for read in inputs]
         return replace(need, reason=f"it will be skipped, since {reason}", state="due", skip=skip)
 
@@ -191,14 +195,10 @@ class Planner:
 
     def _why_not_on(self, needed: Dependency) -> str | None:
         """Why the dependency can be neither found nor made on the target that a reference gave."""
-        document = self._currency.document(str(needed.target))
-        if needed.work in document.record_names:
+        target = str(needed.target)
+        if not (absent := self._currency.lacking_on(target, needed.work)):
             return None
-        is_defined = needed.work in self._pipeline.definitions
-        sources = self._pipeline.own_sources(needed.work) if is_defined else {needed.work}
-        if not (absent := [name for name in sources if name not in document.record_names]):
-            return None
-        if not document.record_names:
+        if not self._currency.document(target).record_names:
             return "but there is no such target"
         return f"but that target has no {listing(absent)}"
 

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from linkwork.core.errors import BadData, NotReady
 from linkwork.core.names import short_hash
-from linkwork.core.text import counted, listing, printable
+from linkwork.core.text import counted, listing, printable, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
@@ -189,18 +189,58 @@ class Currency:
                 self._worked_out.unwritten[target, name] = note
         elif expected and work and expected.needs_image:
             self._fill_gaps(work, made, expected)
+        if expected and (reason := self._lost_target(target, expected)):
+            return Verdict("inputs", reason)
         if absent := {member for read in inputs for member in read.failed}:
             self._worked_out.gone_without[target, name] = absent
         if expected and work and (reason := self._rerun_reason(work)):
             return Verdict("requested", reason)
         return (yield from self._stale_among(target, inputs, has_recipe=bool(made.recipe)))
 
+    def lacking_on(self, target: str, name: str) -> list[str]:
+        """The sources without which a target cannot be referred to for this work.
+
+        As in a gather, an old result does not make up for them, unless it is pinned.
+        """
+        document, expected = self.document(target), self._expected(name)
+        work = document.work(name)
+        sources = () if work and work.is_pinned else expected.sources if expected else [name]
+        return [source for source in sources if source not in document.works_and_skips]
+
+    def _lost_target(self, own: str, expected: Expectation) -> str | None:
+        if not any(each.has_references for each in expected.wiring.dependencies):
+            return None
+        with suppress(BadData, NotReady):  # then one of its inputs says what is wrong
+            wiring = wiring_on_its_target(step_of(own, expected), self.document)
+            for written, needed in zip(
+                expected.wiring.dependencies, wiring.dependencies, strict=True
+            ):
+                if written.has_references and (
+                    absent := self.lacking_on(str(needed.target), needed.work)
+                ):
+                    return f"{quoted(needed.target)} no longer has {listing(absent)}"
+        return None
+
     def _judge_skip(self, skip: Skip, expected: Expectation | None) -> Visit[Verdict]:
-        if expected and skip.definition != deciding_part(expected.recipe):
-            return Verdict("definition", "it was skipped, and its definition has changed")
-        if verdict := self._changed_input(skip.inputs, None, skip.target, has_recipe=True):
+        target, definition = skip.target, expected and deciding_part(expected.definition)
+        verdict = self._changed_input(skip.inputs, None, target, has_recipe=True)
+        if definition and definition != skip.definition:
+            verdict = Verdict("definition", "its definition has changed")
+        if (
+            verdict
+            and expected
+            and definition
+            and self._why_skipped(target, expected) == skip.reason
+        ):
+            # The change does not reach its `when`.
+            step, wiring = step_of(target, expected), expected.wiring
+            judged = [] if wiring.skipped_because else map(wiring.entry, wiring.names_judged)
+            inputs = (each.identity for each in results_for(step, judged, self.document).values())
+            skip = replace(skip, definition=definition, inputs=tuple(inputs))
+            self._worked_out.unwritten[target, skip.work] = skip
+        elif verdict:
             return replace(verdict, summary=f"it was skipped, and {verdict.summary}")
-        return (yield from self._stale_among(skip.target, skip.inputs, has_recipe=True))
+        return (yield from self._stale_among(target, skip.inputs, has_recipe=True))
 
     def _why_skipped(self, target: str, expected: Expectation) -> str | None:
         """By its `when`, as the documents stand."""

@@ -14,6 +14,7 @@ from linkwork.model.wiring import (
     OWN_TARGET,
     PLACEHOLDER,
     PLAIN_DOLLAR,
+    REFERENCE,
     Condition,
     Dependency,
     Gather,
@@ -118,6 +119,8 @@ def with_targets(wiring: Wiring, target: str, works: Mapping[str, Work]) -> Wiri
         return cells[0]
 
     def pattern(text: str) -> str:
+        if (only := REFERENCE.fullmatch(text)) and not cell(only):
+            raise _is_empty(works[only["name"]], only, "by which its members are chosen")
         own = target.replace("*", PLAIN_STAR)
         return filled(text, own, lambda reference: cell(reference).replace("*", PLAIN_STAR))
 
@@ -147,8 +150,10 @@ def no_target(needed: Dependency, works: Mapping[str, Work], fault: str) -> BadD
         return BadReference(
             work, f"has {quoted(cell)} as its {key}, {fault}", "Check its spelling."
         )
-    return BadReference(
-        work,
-        f"has an empty {key}, from which {quoted(needed.name)} should be read",
-        f'Fill it in, or skip such targets with when: {{{reference["name"]}.{key}: "*"}}.',
-    )
+    return _is_empty(work, reference, f"from which {quoted(needed.name)} should be read")
+
+
+def _is_empty(work: Work, reference: re.Match[str], purpose: str) -> BadReference:
+    name, key = reference["name"], reference["key"]
+    cure = f'Fill it in, or skip such targets with when: {{{name}.{key}: "*"}}.'
+    return BadReference(work, f"has an empty {key}, {purpose}", cure)

@@ -38,7 +38,13 @@ from linkwork.resolve.splits import (
     counted_share,
     dealt_share,
 )
-from linkwork.resolve.variables import matrix_of, results_read, variables_of, with_matrix_values
+from linkwork.resolve.variables import (
+    KnownValues,
+    matrix_of,
+    results_read,
+    variables_of,
+    with_matrix_values,
+)
 
 # The parts of a recipe that a key leaves out. What the first two lead to is hashed file by file,
 # and the others are compared beside the key, since a run without images accepts any.
@@ -96,7 +102,7 @@ class Resolver:
         )
         # What all shards have in common is loaded and hashed once.
         self._shares: list[list[Contents]] | None = None
-        self._values: dict[str, str] = {}
+        self._values: KnownValues = {}
         self._hashes: dict[object, str] = {}
         self._seen: dict[str, tuple[Fields, str]] = {}
 

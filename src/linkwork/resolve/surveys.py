@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from shlex import join
 from typing import NamedTuple
 
 from linkwork.core.errors import BadData, NotReady
@@ -42,6 +43,7 @@ class Survey:
     stale: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     unclear: dict[str, str] = field(default_factory=dict)  # why a target may or may not be a member
+    has_unclear_cells: bool = False  # and not only missing sources
     failed: tuple[str, ...] = ()  # the members that a partial gather goes without
 
     @cached_property
@@ -60,6 +62,7 @@ class Survey:
                 return False
             doubt = absent and f"lacks {listing(absent)}"
         except BadReference as error:
+            self.has_unclear_cells = True
             doubt = f"has a {error.source.name} that {error.fault}"
         if doubt:
             self.unclear[document.target] = self.lacking[document.target] = doubt
@@ -73,12 +76,14 @@ class Survey:
         """Fails if a target has only some of the sources, as after a typo in an id."""
         doubts = [f"{quoted(t)} {why}" for t, why in self.unclear.items() if self.counts(t, reader)]
         if doubts:
-            cause = "only a part of its sources" + ", or unclear ones" * bool(self.selection.where)
+            cause = "only a part of its sources"
+            cure = "Check how their ids are spelt, add what they lack"
+            if self.has_unclear_cells:
+                cause, cure = "no clear group", "Give each one value for that key, in all its rows"
             raise NotReady(
                 f"{quoted(self.selection.work)} cannot be gathered, since some targets have "
                 f"{cause}: {listing(doubts)}.",
-                "Check how their ids are spelt, add what they lack, or take one out with `lw rm "
-                "TARGET`.",
+                f"{cure}, or take one out with `lw rm TARGET`.",
             )
 
     def out_of_date(self, reader: str) -> list[str]:
@@ -127,7 +132,7 @@ def no_members(selection: Selection, reader: str) -> NotReady:
     if selection.where:
         return NotReady(
             f"there is nothing to gather on target {quoted(reader)}: no target is in {selection}.",
-            "Check its `where`, and the sources' metadata.",
+            f"Check its `where` or, if the group is gone, run `{join(['lw', 'rm', reader])}`.",
         )
     return NotReady(
         f"there is nothing to gather on target {quoted(reader)}: no other target matches "

@@ -1,7 +1,7 @@
 """The variables that a step decides for its program, from the results that it records."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from linkwork.core.errors import BadData
 from linkwork.core.text import listing, quoted
@@ -12,6 +12,8 @@ from linkwork.model.work import Work
 from linkwork.resolve.references import as_text, filled, value_in
 
 _LONGEST_VARIABLE = 2**17 - 1  # the kernel's limit, with its name and =
+_Values = tuple[str | None, ...]
+KnownValues = dict[str, dict[_Values, str]]
 
 
 def matrix_of(step: StepSettings, works: Mapping[str, Work]) -> Variables:
@@ -31,22 +33,24 @@ def with_matrix_values(items: tuple[str, ...], values: Variables) -> tuple[str, 
     )
 
 
-def variables_of(step: StepSettings, works: Mapping[str, Work], known: dict[str, str]) -> Variables:
+def variables_of(step: StepSettings, works: Mapping[str, Work], known: KnownValues) -> Variables:
     """`known` keeps the values that took a look at many shards, for the step's other shards."""
 
     def look_up(reference: re.Match[str]) -> str:
-        if reference[0] in known:
-            return known[reference[0]]
-        work = works[reference["name"]]
-        results = results_read(step, reference["name"], work)
-        values = {_text_in(result, reference) for result in results}
-        if len(values) > 1:
-            raise BadData(
-                f"{quoted(reference[0])} differs between the shards of {quoted(work.name)}.",
-                "Split by that work, or let the program read $LW_INDIR/workflow.json.",
-            )
-        value = values.pop()
-        return known.setdefault(reference[0], value) if len(results) > 1 else value
+        name = reference["name"]
+        results = results_read(step, name, works[name])
+        if len(results) == 1:
+            return _text_in(results[0], reference)
+        if reference[0] not in known:
+            known[reference[0]] = _by_matrix(results, reference)
+        values, own = known[reference[0]], matrix_of(step, works)
+        for chosen in (), tuple(own.get(variable) for variable in sorted(results[0].matrix)):
+            if chosen in values:
+                return values[chosen]
+        raise BadData(
+            f"{quoted(reference[0])} differs between the shards of {quoted(name)}.",
+            "Split by that work, or let the program read $LW_INDIR/workflow.json.",
+        )
 
     resolved = {name: filled(text, step.target, look_up) for name, text in step.wiring.env.items()}
     variables = resolved | dict(matrix_of(step, works))
@@ -69,6 +73,15 @@ def results_read(step: StepSettings, name: str, work: Work) -> tuple[Result, ...
     if follows and step.shard and work.shard_count:
         return (work.results[step.shard.index],)
     return work.results
+
+
+def _by_matrix(results: Sequence[Result], reference: re.Match[str]) -> dict[_Values, str]:
+    """Each shard's value under its matrix values or, if all agree, the one value under ()."""
+    texts = [_text_in(result, reference) for result in results]
+    if len(set(texts)) == 1:
+        return {(): texts[0]}
+    keys = (tuple(value for _, value in sorted(each.matrix.items())) for each in results)
+    return {key: text for key, text in zip(keys, texts, strict=True) if key}
 
 
 def _text_in(result: Result, reference: re.Match[str]) -> str:

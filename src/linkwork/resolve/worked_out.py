@@ -7,6 +7,7 @@ from typing import NamedTuple
 from linkwork.core.names import Key
 from linkwork.model.draft import CurrentByKeys
 from linkwork.model.record import Input, Result
+from linkwork.model.skip import Skip
 from linkwork.model.wiring import Selection
 from linkwork.resolve.surveys import GroupedBy, Groups, Survey
 
@@ -26,5 +27,6 @@ class WorkedOut:
     failed: dict[Selection, Container[str]] = field(default_factory=dict)
     gone_without: dict[Key, set[str]] = field(default_factory=dict)  # by the gathering work
     resolved: dict[str, Resolved | None] = field(default_factory=dict)
-    unwritten: dict[Key, CurrentByKeys] = field(default_factory=dict)  # for a submit to write down
+    # For a submit to write down.
+    unwritten: dict[Key, CurrentByKeys | Skip] = field(default_factory=dict)
     linked: dict[Key, Result] = field(default_factory=dict)  # sources met, for a submit to check

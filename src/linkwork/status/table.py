@@ -45,6 +45,13 @@ def is_recipe_unchecked(work: Work, expectations: Expectations) -> bool:
     return bool(work.newest.recipe) and not work.is_pinned and work.name not in (expectations or ())
 
 
+def _is_left_over(work: Work, document: Document, expectations: Expectations) -> bool:
+    """Whether it was made of a row that has since left its sheet."""
+    expected = (expectations or {}).get(work.name)
+    sources = expected.sources if expected else () if work.is_source else document.removed
+    return not work.is_pinned and any(map(document.pruned_by, sources))
+
+
 def rows_of(
     name: str,
     pattern: str,
@@ -56,6 +63,7 @@ def rows_of(
 ) -> Iterator[Row]:
     """A row for each target and shard. Without `judges`, rows have no state and are quicker."""
     warn = warn or logger().warning
+    pruned: list[str] = []
     left_out, has_rows, has_unchecked = [], False, False
     shared = WorkedOut()
     for number, fields in enumerate(
@@ -68,6 +76,9 @@ def rows_of(
         try:
             currency.documents.add(Document(target, fields))
             work = currency.document(target).work(name)
+            if work and _is_left_over(work, currency.document(target), expectations):
+                pruned.append(target)
+                continue
             state = None
             if judges and work and not work.incomplete_reason:
                 state = state_by(currency.why_out_of_date(target, name))
@@ -84,6 +95,8 @@ def rows_of(
                 yield Row(target, index, result.matrix, plain(result.metadata), state)
     if has_unchecked:
         warn(f"the recipe of {quoted(name)} was not checked. {HOW_TO_CHECK_RECIPES}")
+    if pruned:
+        warn(f"left out the targets whose rows were pruned: {listing(pruned)}")
     if left_out:
         warn(
             f"left out {counted(len(left_out), 'target')} on which {quoted(name)} is incomplete or "

@@ -16,7 +16,8 @@ from linkwork.stores.change import Change
 class View:
     """Which part of a document a reader needs. A store may return more, and always the id.
 
-    View("work", "mix") asks only for the records of the work "mix" and of its shards.
+    View("work", "mix") asks only for the records of the work "mix" and of its shards, and for
+    `_lw.removed`.
     """
 
     part: Literal["whole", "names", "bookkeeping", "work"]

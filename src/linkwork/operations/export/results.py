@@ -66,13 +66,20 @@ class Export:
                 "\n".join([head, *stale[:_MOST_TOLD], *more]),
                 "Bring them up to date with `lw submit`, or add --stale to take them as they are.",
             )
-        gone = [key for key in Receipts.keys_in(self.root / RECEIPTS) if self._is_gone(key, taken)]
+        earlier = set(Receipts.keys_in(self.root / RECEIPTS)) - taken
+        gone = sorted(filter(self._is_gone, earlier))
         folders = [*changed, *(Folder(self.root, key) for key in gone)]
         _refuse_what_is_in_the_way(folders)
         files = sum(folder.update(self.stores, progress) for folder in folders)
         for line in stale[:_MOST_TOLD]:
             log.warning(f"this is stale: {line.strip()}")
         self._tell(gone, unchecked)
+        if not self.works and (
+            others := {w for _, w in earlier} & self._seen - self._made - {*expectations}
+        ):
+            log.warning(
+                f"it also holds these, which were not brought up to date: {listing(others)}"
+            )
         results, copied = counted(len(taken), "result"), counted(files, "file")
         log.info(f"{quoted(self.root)} holds {results}. Copied {copied}.")
 
@@ -90,7 +97,7 @@ class Export:
                     if is_placed and is_meant and not document.skip_of(name):
                         self._missing.append(f"{name}@{target}")
                 elif not (is_meant or work.is_pinned):
-                    self._left_out.add(target)
+                    self._left_out.add(f"{name}@{target}")
                 elif self.works or expected or not work.is_source:
                     self._made.add(name)
                     yield work
@@ -106,10 +113,10 @@ class Export:
                 "`lw status` lists what there is.",
             )
 
-    def _is_gone(self, key: Key, taken: set[Key]) -> bool:
-        """Whether an earlier export has written it, and this one is to remove it."""
+    def _is_gone(self, key: Key) -> bool:
+        """Whether to remove what an earlier export has written, and this one does not take."""
         target, work = key
-        if key in taken or not wildcard(self.pattern).match(target):
+        if not wildcard(self.pattern).match(target):
             return False
         if self.works:
             return work in self.works
@@ -125,9 +132,7 @@ class Export:
         if self._missing:
             log.warning(f"these have no result to export: {listing(self._missing)}")
         if self._left_out:
-            log.info(
-                f"left out old results where their works no longer apply: {listing(self._left_out)}"
-            )
+            log.info(f"left out old results that no longer apply: {listing(self._left_out)}")
         if gone:
             log.info(f"removed what it held of: {listing(f'{w}@{t}' for t, w in gone)}")
 

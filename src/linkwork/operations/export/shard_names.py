@@ -52,7 +52,7 @@ def _matches_of(
         earlier = currency.document(split.target or target).complete_work(split.work)
         is_as_made = (made.recipe or {}).get("wiring") == (expected.recipe or {}).get("wiring")
         is_as_made &= any(read.is_met_by(earlier.identity) for read in made.inputs)
-        if not is_as_made and currency.why_out_of_date(target, work.name):
+        if not is_as_made and (work.is_pinned or currency.why_out_of_date(target, work.name)):
             return []
         work = earlier
     return names_of_matches(work, split.items, stores)

@@ -5,9 +5,10 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
-from linkwork.core.errors import BadData, BadUsage
+from linkwork.core.errors import BadData, BadUsage, NotReady
 from linkwork.core.log import logger
 from linkwork.core.text import counted, listing, printable, quoted
+from linkwork.core.user import user_name
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.document import lenient_document
 from linkwork.model.work import Work
@@ -68,9 +69,27 @@ def has_lost_rows(name: str, origin: str | None, work: str, removed: Mapping[str
     )
 
 
-def forget_rows(targets: Collection[str], work: str, ledger: Ledger, *, prunes: bool) -> None:
+def changed_meanwhile(target: str, work: str) -> NotReady:
+    return NotReady(
+        f"someone has just changed {quoted(work)} on {quoted(target)}.", "Submit again."
+    )
+
+
+def forget_rows(
+    targets: Collection[str],
+    work: str,
+    ledger: Ledger,
+    *,
+    prunes: bool,
+    digests: Mapping[str, str | None] | None = None,
+) -> None:
+    """With `digests`, it fails on a source that has become another since."""
     log = logger()
-    pruned = {target for target in targets if forget_row(target, work, ledger, prunes=prunes)}
+    pruned = {
+        target
+        for target in targets
+        if forget_row(target, work, ledger, prunes=prunes, digest=(digests or {}).get(target))
+    }
     if pruned:
         log.info(
             f"removed {quoted(work)} from {listing(pruned)}. Until gc, `lw history` has it. What "
@@ -82,13 +101,17 @@ def forget_rows(targets: Collection[str], work: str, ledger: Ledger, *, prunes: 
         log.info(f"{quoted(work)} {why}stays on {listing(stayed)}, which the sheet now forgets")
 
 
-def forget_row(target: str, work: str, ledger: Ledger, *, prunes: bool) -> bool:
+def forget_row(
+    target: str, work: str, ledger: Ledger, *, prunes: bool, digest: str | None = None
+) -> bool:
     """Removes the source, or only makes its sheet forget it. Returns whether it was removed."""
     document = ledger.read(target)
     if not (present := document.work(work)):
         return False
+    if digest not in (None, present.digest):
+        raise changed_meanwhile(target, work)
     if prunes and not present.is_pinned:
-        ledger.remove(document, work)
+        ledger.remove(document, work, pruned_by=user_name())
         return True
     ledger.note_origin(present, None)
     return False

@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,6 +25,7 @@ from linkwork.step.metadata import LARGEST_METADATA
 from linkwork.stores.encoding import encode
 
 MOST_ROWS = 1_000_000
+_LINES_SHOWN = 20
 _ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
@@ -67,12 +69,22 @@ class SheetRows:
             sheet.check_first_column()
         self.count = self._count_rows()
         self.faults: dict[int, str] = {}  # by line
+        self._without_id: set[int] = set()
         self.lines: dict[str, int] = {}  # of each target's first row
 
     @property
     def keys(self) -> list[str]:
         """Those of each source's metadata."""
         return [*self._kept]
+
+    @property
+    def about_rows_without_id(self) -> str | None:
+        lines = sorted(self._without_id)
+        shown = ", ".join(map(str, lines[:_LINES_SHOWN])) + " and more" * (
+            len(lines) > _LINES_SHOWN
+        )
+        place = f"{quoted(self.name)} has no {self.id_column} on line {shown}"
+        return f"{place}, so the source {quoted(self.work)} passes over that" if lines else None
 
     def _count_rows(self) -> int:
         count = 0
@@ -103,8 +115,18 @@ class SheetRows:
             yield Source(target, self.work, [row], self._home, self.origin)
         for target, rows in grouped.items():
             # By their values, so that sorting the sheet changes no result.
-            ordered = [rows[values] for values in sorted(rows, key=_as_people_count)]
+            ordered = sorted(self._by_file_names([*rows.values()]), key=_as_people_count)
             yield Source(target, self.work, ordered, self._home, self.origin)
+
+    def _by_file_names(self, rows: list[SourceRow]) -> list[SourceRow]:
+        """A path among the values becomes its file's name, so that moving data reruns nothing."""
+        columns = self.sheet.columns
+        files = {name: columns[n] for name, n in self._variables.items() if n in self._files}
+        named = [
+            replace(row, matrix={**row.matrix, **{n: row.metadata[c] for n, c in files.items()}})
+            for row in rows
+        ]
+        return named if len({tuple(row.matrix.values()) for row in named}) == len(rows) else rows
 
     def note(self, line: int, fault: str) -> None:
         self.faults[line] = f"{self.faults.get(line, '')} {fault}".lstrip()
@@ -127,7 +149,7 @@ class SheetRows:
         return (
             f"{said}. Give each row an id of its own, or name another column with --id. For "
             "several rows of one id, name the column that tells them apart with --rows or, in a "
-            "pipeline file, with `rows`."
+            "pipeline file, with `rows`. A column of files will do."
         )
 
     def _rows(self) -> Iterator[tuple[str, SourceRow]]:
@@ -136,6 +158,8 @@ class SheetRows:
                 cells = self._cells(row)
                 if cells[self._id] or self._columns.kept is None:
                     yield self._target(cells), self._source_row(row.line, cells)
+                else:
+                    self._without_id.add(row.line)
             except ValueError as error:
                 self.note(row.line, str(error))
 
@@ -193,8 +217,9 @@ def _variable_for(column: str) -> str:
         raise BadData(f"a column of `rows` becomes a variable, but this {error}.") from None
 
 
-def _as_people_count(values: tuple[str, ...]) -> tuple[list[str], tuple[str, ...]]:
+def _as_people_count(row: SourceRow) -> tuple[list[str], list[str]]:
     """L2 comes before L10."""
+    values = [*row.matrix.values()]
     return [re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), each) for each in values], values
 
 

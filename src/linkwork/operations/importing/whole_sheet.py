@@ -39,6 +39,8 @@ def import_sheet(
         if columns.id and not rows.sheet.columns[0]:
             log.info("the first column has no name, so it is passed over")
         _check(rows, stores)
+        if warning := rows.about_rows_without_id:
+            log.warning(warning)
         imported = ((each.newest.target, each.sheet) for each in sources_in(work, ledger))
         removed = removed_from(rows.origin, rows.lines, imported) if rows.origin else {}
         if removed and lost_rows == "refuse":

@@ -12,7 +12,7 @@ from linkwork.ledger.ledger import Ledger
 from linkwork.model.work import Work
 from linkwork.operations.importing.source import VERSION, Source, path_of
 from linkwork.operations.put import Held, Part
-from linkwork.operations.sources.memory import UNSETTLED, Remembered, stamp_of
+from linkwork.operations.sources.memory import PRUNED, UNSETTLED, Remembered, stamp_of
 from linkwork.stores.connect import Stores
 
 
@@ -33,7 +33,7 @@ class Difference:
     """A source that is not simply as this checkout has left it.
 
     unchanged  it is equal to the stored one after all
-    theirs     the stored one differs, and this checkout did not put it
+    theirs     the stored one differs or was pruned, and this checkout did not do that
     """
 
     source: Source
@@ -90,7 +90,10 @@ def compare(
     found = Difference(source, "new", stored.digest if stored else None, stamps, spared)
     if stored and stored.is_pinned:
         return replace(found, fate="pinned")
-    held = Held(present_of(source, Ledger(stores)) if stored else None, stores)
+    document = Ledger(stores).read(source.target)
+    held = Held(Work.of(source.work, document.readable_results(source.work)), stores)
+    if document.pruned_by(source.work) and last != PRUNED:
+        return replace(found, fate="theirs")
     parts = found.parts(held, stores)
     if held.present is None:
         return found

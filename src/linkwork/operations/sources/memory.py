@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,9 @@ class Remembered(NamedTuple):
     stamps: Mapping[str, str | None]  # of their paths. None: this checkout lacks the file
 
 
+PRUNED = Remembered("", "", {})  # the source is not in the sheet, and not in the store
+
+
 class Memory:
     def __init__(self, pipeline_file: Path, settings: StoreSettings) -> None:
         place = settings.place
@@ -35,12 +38,8 @@ class Memory:
             # From the file, so that it holds when the checkout is moved with its store.
             store: object = os.path.relpath(place, pipeline_file.parent)
         else:
-            store = (
-                place.mongo.database,
-                place.mongo.collection,
-                place.s3.bucket,
-                str(place.s3.endpoint),
-            )
+            # Without their addresses, which change with each port-forward.
+            store = place.mongo.database, place.mongo.collection, place.s3.bucket
         self._file = pipeline_file.parent / ".linkwork" / f"sources-{short_hash(store)}.json"
         self._known: dict[str, Remembered] = {}
         self._has_news = False
@@ -50,6 +49,13 @@ class Memory:
 
     def note(self, key: Key, remembered: Remembered) -> None:
         self._known[_name(key)], self._has_news = remembered, True
+
+    def note_pruned(self, work: str, present: Container[str]) -> None:
+        """Of the targets that it knows, and that are not among the `present` ones."""
+        for name, last in self._known.items():
+            own, _, target = name.partition("@")
+            if own == work and target not in present and last != PRUNED:
+                self.note((target, work), PRUNED)
 
     def load(self) -> None:
         """A damaged file claims nothing."""

@@ -19,6 +19,7 @@ from linkwork.model.sources import NamedFiles, NamedSheet, NamedSource
 from linkwork.model.work import Work, joint_digest
 from linkwork.operations.importing.removed_rows import (
     LostRows,
+    changed_meanwhile,
     forget_row,
     forget_rows,
     has_lost_rows,
@@ -52,8 +53,10 @@ class Findings:
     named: NamedSource
     count: int = 0  # of its targets
     differences: list[Difference] = field(default_factory=list)
-    removed: dict[str, str] = field(default_factory=dict)  # targets whose rows have left its sheet
+    # The targets whose rows have left its sheet, each with its source's digest.
+    removed: dict[str, str | None] = field(default_factory=dict)
     theirs: list[str] = field(default_factory=list)  # the same, that this checkout did not put
+    without_id: str | None = None  # a warning
     refusal: BadData | None = None  # unless --prune or --keep is given
 
 
@@ -74,8 +77,16 @@ class SourceUpdate:
                 tally = self._store_all(found, self._stores, show)
                 tally.warn()
                 forget_rows(
-                    found.removed, found.named.work, self._ledger, prunes=lost_rows == "prune"
+                    found.removed,
+                    found.named.work,
+                    self._ledger,
+                    prunes=lost_rows == "prune",
+                    digests=found.removed,
                 )
+                if isinstance(found.named, NamedSheet):
+                    self._memory.note_pruned(found.named.work, self._targets_of(found.named.work))
+                if found.without_id and any(each.differences for each in self._findings):
+                    logger().warning(found.without_id)
                 if tally.fates["new"] or tally.fates["changed"]:
                     logger().info(f"put the source {quoted(_name(found.named))}: {tally}")
 
@@ -101,6 +112,12 @@ class SourceUpdate:
                     yield each.source.key, words
             for target in found.removed:
                 yield (target, found.named.work), "its row has left the sheet"
+
+    def _targets_of(self, work: str) -> set[str]:
+        """Those for which the file has this source."""
+        files = (each for each in self._pipeline.sources if isinstance(each, NamedFiles))
+        keys = (*self.lines, *((each.target, each.work) for each in files))
+        return {target for target, name in keys if name == work}
 
     def _look(self, only: str | None, *, is_exact: bool) -> None:
         self._findings = [Findings(named) for named in self._pipeline.sources]
@@ -150,18 +167,17 @@ class SourceUpdate:
             sources = (each for each in rows.sources() if only in (None, each.target))
             side_by_side(look_at, sources, self._stores)
         rows.refuse_faults()
+        found.without_id = rows.about_rows_without_id
         self.lines |= {(target, work): line for target, line in rows.lines.items()}
         imported = ((target, each.sheet) for target, each in stored.items())
-        found.count, found.removed = (
-            len(rows.lines),
-            removed_from(str(rows.origin), rows.lines, imported),
-        )
-        for target in found.removed:
+        removed = removed_from(str(rows.origin), rows.lines, imported)
+        found.count, found.removed = len(rows.lines), {t: stored[t].digest for t in removed}
+        for target, digest in found.removed.items():
             last = self._memory.of((target, work))
-            if not (stored[target].is_pinned or (last and last.digest == stored[target].digest)):
+            if not (stored[target].is_pinned or (last and last.digest == digest)):
                 found.theirs.append(target)
-        if found.removed:
-            found.refusal = has_lost_rows(rows.name, rows.origin, work, found.removed)
+        if removed:
+            found.refusal = has_lost_rows(rows.name, rows.origin, work, removed)
 
     def _open(self, named: NamedSheet, stack: ExitStack) -> SheetRows:
         try:
@@ -203,7 +219,10 @@ class SourceUpdate:
             ours = " and ".join(commands)
             raise SourcesDiffer(
                 "\n".join(
-                    ["nothing was changed, because this checkout did not put these sources:", *told]
+                    [
+                        "nothing was changed, because these sources were changed from elsewhere:",
+                        *told,
+                    ]
                 ),
                 "To use theirs, get their sheet and files, as with `git pull`, or keep one with "
                 f"`lw pin TARGET WORK`. To put yours in their place, run {ours}.",
@@ -213,7 +232,10 @@ class SourceUpdate:
                 raise found.refusal
 
     def _conflict(self, target: str, work: str, fault: str) -> str:
-        present = Work.of(work, self._ledger.read(target).readable_results(work))
+        document = self._ledger.read(target)
+        if pruner := document.pruned_by(work):
+            return printable(f"  {work} on {quoted(target)}, pruned by {pruner}, is in your sheet")
+        present = Work.of(work, document.readable_results(work))
         made_by = present and present.newest.record.get("made_by")
         user = made_by.get("user") if isinstance(made_by, dict) else "someone"
         when = f" at {iso_time(present.updated)}" if present and present.updated else ""
@@ -251,10 +273,7 @@ class SourceUpdate:
         source, ledger, put = difference.source, Ledger(stores), Put("unchanged")
         present = present_of(source, ledger)
         if (present.digest if present else None) != difference.digest:
-            raise NotReady(
-                f"someone has just changed {quoted(source.work)} on {quoted(source.target)}.",
-                "Submit again.",
-            )
+            raise changed_meanwhile(*source.key)
         if present and difference.fate == "pinned":
             note_origin(present, source.sheet or present.sheet, [], ledger)
             return Put("pinned")
@@ -268,7 +287,14 @@ class SourceUpdate:
             if stores is not self._stores:
                 parts = _imagined(parts, held)
             attempt = ledger.begin(source.target, source.work, VERSION)
-            put = store_source(attempt, parts, stores, Progress(), sheet=source.sheet)
+            put = store_source(
+                attempt,
+                parts,
+                stores,
+                Progress(),
+                sheet=source.sheet,
+                only_over=difference.digest or "",
+            )
             digest = _digest_of(parts) if put.fate != "pinned" else None
         if digest:
             self._memory.note(source.key, difference.remembered(digest))
@@ -282,7 +308,7 @@ class SourcesDiffer(NotReady):
 _FATES = {
     "new": "it is new, and will be put",
     "changed": "it has changed, and will be put",
-    "theirs": "it differs from the stored one, which this checkout did not put",
+    "theirs": "the stored one was changed from elsewhere, so a submit will stop",
 }
 
 

@@ -106,6 +106,7 @@ def _read_pipeline(root: Value, path: Path, overrides: Mapping[str, str]) -> Pip
         definitions,
         origin=str(path),
         is_file=True,
+        lines={name: work.line for name, work in entries.items()},
         name=sections["name"].parsed(_parse_name) if "name" in sections else None,
         sources=read_sources(sources, path.parent, definitions, entries) if sources else (),
     )

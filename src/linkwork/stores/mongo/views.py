@@ -13,7 +13,7 @@ def stage_for(view: View) -> list[Fields]:
             return [{"$project": {"id": True, "_lw": True}}]
         case "work":
             records = _records_of([view.work, *view.also])
-            return [{"$project": {"id": True, "works": _as_works(records)}}]
+            return [{"$project": {"id": True, "_lw.removed": True, "works": _as_works(records)}}]
         case "names":
             return [{"$addFields": _without_contents()}]
     return []
