@@ -14,6 +14,7 @@ import urllib3
 from linkwork.core.text import iso_time
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.draft import Draft
+from linkwork.step.order import parse_order
 from tests.benchmarks.measure import heading, row, verdict
 from tests.benchmarks.relay import Relay
 from tests.support.manifests import job_spec_of, render, template
@@ -55,6 +56,12 @@ def hand_over_times(cluster, directory, kubeconfig, requests):
     return [created - committed for committed, created in zip(commits, creations[1:], strict=True)]
 
 
+def ordered_step(job):
+    containers = job["spec"]["template"]["spec"]["initContainers"]
+    settings = {entry["name"]: entry.get("value") for c in containers for entry in c.get("env", ())}
+    return parse_order(settings["LW_STEP"]).step
+
+
 def finish_jobs(api_url, site):
     """Stands in for the pods: commits each new Job's result, and marks the Job complete."""
     ledger, http = Ledger(site.stores()), urllib3.PoolManager(retries=False)
@@ -63,7 +70,8 @@ def finish_jobs(api_url, site):
         for event in map(json.loads, watch):
             metadata = event["object"]["metadata"]
             if event["type"] == "ADDED" and "managedBy" in event["object"]["spec"]:
-                attempt = ledger.begin(metadata["annotations"]["linkwork/target"], "podless", "1")
+                step = ordered_step(event["object"])
+                attempt = ledger.begin(step.target, step.work, step.version, run=step.run)
                 ledger.commit(ledger.open_ticket(Draft(attempt, (), (), 0, {})), "0" * 64)
                 now = iso_time(attempt.started)
                 ended = [

@@ -9,10 +9,11 @@ from linkwork.model.definition import Expectation
 from linkwork.model.document import Provenance
 from linkwork.model.draft import CurrentByKeys
 from linkwork.model.work import Work
-from linkwork.resolve.currency import Currency, step_of
+from linkwork.resolve.currency import Currency
 from linkwork.resolve.definition_changes import other_shards
 from linkwork.resolve.dependencies import wiring_on_its_target
 from linkwork.resolve.image_changes import accepted_recipe
+from linkwork.resolve.keys import step_of
 
 
 def accept_results(

@@ -15,8 +15,9 @@ from linkwork.model.definition import PARTS_OF_THE_IMAGE, Expectation, image_par
 from linkwork.model.draft import Draft, Place
 from linkwork.model.record import Record, Result
 from linkwork.pipeline.runner import Run
-from linkwork.resolve.currency import Currency, step_of
+from linkwork.resolve.currency import Currency
 from linkwork.resolve.image_changes import image_difference, pod_difference
+from linkwork.resolve.keys import step_of
 from linkwork.resolve.spec import program_key
 
 

@@ -1,22 +1,44 @@
 """Names what differs between the result that a work has read and the one that is there now."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from linkwork.artifacts.catalog import chosen_in
 from linkwork.artifacts.loading import load_results, manifest_of
 from linkwork.artifacts.manifest import record_in
 from linkwork.artifacts.outputs import digest_of
-from linkwork.core.text import listing
+from linkwork.core.errors import BadData
+from linkwork.core.text import listing, printable
 from linkwork.ledger.history import replaced_results
-from linkwork.model.document import Document
+from linkwork.model.document import Document, Provenance
 from linkwork.model.record import Input, Result
-from linkwork.model.wiring import Dependency
+from linkwork.model.wiring import Dependency, Wiring
+from linkwork.resolve.definition_changes import label_of
+from linkwork.resolve.verdict import Verdict
 from linkwork.stores.connect import Stores
 from linkwork.stores.encoding import plain
 
 
-def what_changed(
+def named_changes(
+    made: Provenance, wiring: Wiring, document_of: Callable[[str], Document], stores: Stores
+) -> Iterator[Verdict]:
+    target = made.identity.target
+    was_read = {(read.target, read.work): read for read in made.inputs if not read.is_gather}
+    for needed in wiring.dependencies:
+        if not (read := was_read.get((needed.target or target, needed.work))):
+            label = label_of(Input(needed.target or target, needed.work, None), target)
+            yield Verdict("inputs", f"{printable(needed.name)} is now {label}")
+            continue
+        document, label, reason = document_of(read.target), label_of(read, target), None
+        with suppress(BadData):
+            if not read.is_met_by(document.require_work(read.work).identity):
+                reason = _what_changed(read, needed, document, label, stores)
+        if reason:
+            yield Verdict("inputs", reason)
+
+
+def _what_changed(
     read: Input, needed: Dependency, document: Document, label: str, stores: Stores
 ) -> str | None:
     """Such as "reads.fq of sample changed". None if the difference is not in what it takes."""

@@ -4,7 +4,7 @@ The cheap test comes first. If the recipe and the inputs are as recorded, so are
 if they are not are manifests read, to see whether the difference reaches the program.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -15,29 +15,28 @@ from linkwork.core.text import counted, listing, printable, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import RunTag, StepSettings
 from linkwork.model.definition import Expectation
-from linkwork.model.document import Document, Provenance, joint_key
+from linkwork.model.document import Document, Provenance
 from linkwork.model.draft import CurrentByKeys
 from linkwork.model.record import Input, may_be_source
 from linkwork.model.skip import Skip, deciding_part
-from linkwork.model.wiring import Dependency, Gather, Selection, Wiring
+from linkwork.model.wiring import Dependency, Gather, Selection
 from linkwork.model.work import Work
-from linkwork.resolve.changed_files import what_changed
+from linkwork.resolve.changed_files import named_changes
 from linkwork.resolve.definition_changes import difference_from_definition, label_of
 from linkwork.resolve.dependencies import (
-    IsSkipped,
     results_for,
     unmet_reason,
     wiring_on_its_target,
 )
 from linkwork.resolve.gathers import documents_among, with_members
 from linkwork.resolve.image_changes import (
-    image_difference,
     what_was_not_checked,
     with_gaps_filled,
     with_image_of,
 )
+from linkwork.resolve.keys import has_keys, may_have_its_keys, resolve_keys, step_of
+from linkwork.resolve.skips import renewed_skip, why_skipped
 from linkwork.resolve.snapshots import Snapshots
-from linkwork.resolve.spec import Resolver, program_key
 from linkwork.resolve.surveys import GroupedBy, Groups, MemberIds, Survey
 from linkwork.resolve.verdict import Verdict
 from linkwork.resolve.walk import MemoizedWalk, Visit
@@ -175,13 +174,13 @@ class Currency:
             )
         inputs: Sequence[Input] = made.inputs
         if verdict := self._by_records(made, work, target):
-            if expected and (reason := self._why_skipped(target, expected)):
+            if expected and (reason := why_skipped(target, expected, self.document)):
                 return Verdict("inputs", f"it is to be skipped, since {reason}")
-            if not (expected and self._may_have_its_keys(work, made, expected)):
+            if not (expected and may_have_its_keys(work, made, expected)):
                 return verdict
             if (resolved := self.resolve(target, expected)) is None:
                 return verdict
-            if not _has_keys(work, made, resolved.keys, expected.wiring):
+            if not has_keys(work, made, resolved.keys, expected.wiring):
                 return self._by_name(verdict, made, expected)
             inputs = resolved.inputs
             if work:
@@ -226,32 +225,11 @@ class Currency:
         verdict = self._changed_input(skip.inputs, None, target, has_recipe=True)
         if definition and definition != skip.definition:
             verdict = Verdict("definition", "its definition has changed")
-        if (
-            verdict
-            and expected
-            and definition
-            and self._why_skipped(target, expected) == skip.reason
-        ):
-            # The change does not reach its `when`.
-            step, wiring = step_of(target, expected), expected.wiring
-            judged = [] if wiring.skipped_because else map(wiring.entry, wiring.names_judged)
-            inputs = (each.identity for each in results_for(step, judged, self.document).values())
-            skip = replace(skip, definition=definition, inputs=tuple(inputs))
-            self._worked_out.unwritten[target, skip.work] = skip
+        if verdict and expected and (renewed := renewed_skip(skip, expected, self.document)):
+            skip = self._worked_out.unwritten[target, skip.work] = renewed
         elif verdict:
             return replace(verdict, summary=f"it was skipped, and {verdict.summary}")
         return (yield from self._stale_among(target, skip.inputs, has_recipe=True))
-
-    def _why_skipped(self, target: str, expected: Expectation) -> str | None:
-        """By its `when`, as the documents stand."""
-        try:
-            if expected.wiring.when or expected.wiring.skipped_because:
-                wiring_on_its_target(step_of(target, expected), self.document)
-        except IsSkipped as skipped:
-            return skipped.reason
-        except (BadData, NotReady):
-            pass  # the planner says what is wrong
-        return None
 
     def _fill_gaps(self, work: Work, made: Provenance, expected: Expectation) -> None:
         """A part that a record lacks equals any. Once it is written down, a later change shows."""
@@ -314,22 +292,6 @@ class Currency:
                 return verdict
         return None
 
-    def _may_have_its_keys(
-        self, work: Work | None, made: Provenance, expected: Expectation
-    ) -> bool:
-        """False where that is plain without reading a manifest."""
-        if not (expected.recipe and made.recipe):
-            return False
-        if image_difference(made.recipe, made.is_outside_image, expected):
-            return False
-        start = program_key(step_of(made.identity.target, expected))
-        if work is None:
-            return bool(made.key and made.key.startswith(start))
-        is_counted = expected.wiring.has_counted_shards
-        if work.incomplete_reason or not (is_counted or work.shard_count == expected.wiring.shards):
-            return False
-        return all(any(key.startswith(start) for key in result.keys) for result in work.results)
-
     def resolve(self, target: str, expected: Expectation) -> Resolved | None:
         """None if a step could not be prepared now. It would then say why itself."""
         step, known = step_of(target, expected), self._worked_out.resolved
@@ -363,27 +325,12 @@ class Currency:
         target = made.identity.target
         wiring = wiring_on_its_target(step_of(target, expected), self.document)
         gathers = (read for read in made.inputs if read.is_gather)
-        changes = self._named_changes(made, wiring)
+        changes = named_changes(made, wiring, self.document, self._ledger.stores)
         return (
             next(changes, None)
             or self._changed_input([*gathers], None, target, has_recipe=True)
             or verdict
         )
-
-    def _named_changes(self, made: Provenance, wiring: Wiring) -> Iterator[Verdict]:
-        target, stores = made.identity.target, self._ledger.stores
-        was_read = {(read.target, read.work): read for read in made.inputs if not read.is_gather}
-        for needed in wiring.dependencies:
-            if not (read := was_read.get((needed.target or target, needed.work))):
-                label = label_of(Input(needed.target or target, needed.work, None), target)
-                yield Verdict("inputs", f"{printable(needed.name)} is now {label}")
-                continue
-            document, label, reason = self.document(read.target), label_of(read, target), None
-            with suppress(BadData):
-                if not read.is_met_by(document.require_work(read.work).identity):
-                    reason = what_changed(read, needed, document, label, stores)
-            if reason:
-                yield Verdict("inputs", reason)
 
     def _survey_of(self, read: Input, reader: str) -> Survey:
         survey = self.survey(read.selection, () if self._expectations else read.sources)
@@ -431,26 +378,3 @@ class Currency:
             elif (work.updated and work.updated > since) or self.why_out_of_date(home, needed.work):
                 return True
         return False
-
-
-def step_of(target: str, expected: Expectation) -> StepSettings:
-    return expected.definition.step_on(target, RunTag("", expected.recipe))
-
-
-def resolve_keys(
-    step: StepSettings, read: Callable[[str], Document], ledger: Ledger
-) -> Resolved | None:
-    with suppress(BadData, NotReady):
-        resolver = Resolver(step, read, ledger)
-        return Resolved(resolver.inputs, resolver.keys())
-    return None
-
-
-def _has_keys(work: Work | None, made: Provenance, keys: Sequence[str], wiring: Wiring) -> bool:
-    is_sharded = bool(wiring.has_counted_shards or wiring.shards)
-    if work is None:
-        return made.key == joint_key(keys, is_sharded=is_sharded)
-    if bool(work.shard_count) != is_sharded:
-        return False
-    pairs = zip(work.results, keys, strict=False)
-    return len(work.results) == len(keys) and all(key in result.keys for result, key in pairs)

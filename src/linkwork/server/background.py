@@ -13,7 +13,8 @@ from linkwork.core.names import short_hash
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.attempt import StepSettings
 from linkwork.model.definition import Expectation
-from linkwork.resolve.currency import Currency, resolve_keys
+from linkwork.resolve.currency import Currency
+from linkwork.resolve.keys import resolve_keys
 from linkwork.resolve.surveys import GroupedBy, Groups, Survey
 from linkwork.resolve.worked_out import Resolved
 

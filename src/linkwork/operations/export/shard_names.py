@@ -10,8 +10,9 @@ from linkwork.core.names import NAME_BYTES, key_segment
 from linkwork.model.definition import Expectation
 from linkwork.model.document import Provenance
 from linkwork.model.work import Work
-from linkwork.resolve.currency import Currency, step_of
+from linkwork.resolve.currency import Currency
 from linkwork.resolve.dependencies import wiring_on_its_target
+from linkwork.resolve.keys import step_of
 from linkwork.resolve.splits import names_of_matches
 from linkwork.stores.connect import Stores
 

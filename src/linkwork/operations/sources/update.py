@@ -1,19 +1,17 @@
 """Finds out what the `sources` of a file would change, and then changes it. Or refuses all."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from shlex import join
 
 from linkwork.artifacts.outputs import digest_of
-from linkwork.core.errors import BadConfig, BadData, NotReady
+from linkwork.core.errors import BadConfig, BadData
 from linkwork.core.log import logger
 from linkwork.core.names import Key
 from linkwork.core.progress import Progress
 from linkwork.core.settings.stores import StoreSettings
-from linkwork.core.text import iso_time, listing, printable, quoted
+from linkwork.core.text import listing, printable, quoted
 from linkwork.ledger.ledger import Ledger
 from linkwork.model.sources import NamedFiles, NamedSheet, NamedSource
 from linkwork.model.work import Work, joint_digest
@@ -39,25 +37,10 @@ from linkwork.operations.importing.source import (
 from linkwork.operations.importing.tally import Tally
 from linkwork.operations.put import Held, Part, Put, note_origin, store_source
 from linkwork.operations.sources.comparison import Difference, Glance, compare, present_of
+from linkwork.operations.sources.conflicts import Findings, refuse_conflicts
 from linkwork.operations.sources.memory import Memory
 from linkwork.pipeline.graph import Pipeline
 from linkwork.stores.connect import Stores
-
-_CONFLICTS_SHOWN = 20
-
-
-@dataclass
-class Findings:
-    """Of one entry of `sources`."""
-
-    named: NamedSource
-    count: int = 0  # of its targets
-    differences: list[Difference] = field(default_factory=list)
-    # The targets whose rows have left its sheet, each with its source's digest.
-    removed: dict[str, str | None] = field(default_factory=dict)
-    theirs: list[str] = field(default_factory=list)  # the same, that this checkout did not put
-    without_id: str | None = None  # a warning
-    refusal: BadData | None = None  # unless --prune or --keep is given
 
 
 class SourceUpdate:
@@ -72,7 +55,7 @@ class SourceUpdate:
         """`show` takes a line of progress for a terminal."""
         with self._memory.held():
             self._look(None, is_exact=False)
-            self._refuse(lost_rows)
+            refuse_conflicts(self._findings, lost_rows, self._ledger, self._file.parent)
             for found in self._findings:
                 tally = self._store_all(found, self._stores, show)
                 tally.warn()
@@ -93,7 +76,7 @@ class SourceUpdate:
     def rehearse(self, lost_rows: LostRows, rehearsal: Stores) -> None:
         """Fails as `carry_out` would, and otherwise changes only these stand-ins for the stores."""
         self.look()
-        self._refuse(lost_rows)
+        refuse_conflicts(self._findings, lost_rows, self._ledger, self._file.parent)
         for found in self._findings:
             self._store_all(found, rehearsal, lambda _: None)
             for target in found.removed:
@@ -204,61 +187,6 @@ class SourceUpdate:
             printable(f"{self._file}, line {named.line}: sources.{_name(named)}: {fault}")
         )
 
-    def _refuse(self, lost_rows: LostRows) -> None:
-        lines, commands = [], []
-        for found in self._findings:
-            changed = sorted(e.source.target for e in found.differences if e.fate == "theirs")
-            added = found.theirs if lost_rows != "keep" else []
-            lines += [(target, found.named.work, "differs from yours") for target in changed]
-            lines += [(target, found.named.work, "is not in your sheet") for target in added]
-            if changed or added:
-                commands.append(f"`{self._command_for(found.named)}{' --prune' * bool(added)}`")
-        if lines:
-            told = [self._conflict(*line) for line in lines[:_CONFLICTS_SHOWN]]
-            told += [f"  and {len(lines) - len(told):,} more"] * (len(lines) > len(told))
-            ours = " and ".join(commands)
-            raise SourcesDiffer(
-                "\n".join(
-                    [
-                        "nothing was changed, because these sources were changed from elsewhere:",
-                        *told,
-                    ]
-                ),
-                "To use theirs, get their sheet and files, as with `git pull`, or keep one with "
-                f"`lw pin TARGET WORK`. To put yours in their place, run {ours}.",
-            )
-        for found in self._findings:
-            if found.refusal and lost_rows == "refuse":
-                raise found.refusal
-
-    def _conflict(self, target: str, work: str, fault: str) -> str:
-        document = self._ledger.read(target)
-        if pruner := document.pruned_by(work):
-            return printable(f"  {work} on {quoted(target)}, pruned by {pruner}, is in your sheet")
-        present = Work.of(work, document.readable_results(work))
-        made_by = present and present.newest.record.get("made_by")
-        user = made_by.get("user") if isinstance(made_by, dict) else "someone"
-        when = f" at {iso_time(present.updated)}" if present and present.updated else ""
-        return printable(f"  {work} on {quoted(target)}, put by {user}{when}, {fault}")
-
-    def _command_for(self, named: NamedSource) -> str:
-        if isinstance(named, NamedFiles):
-            names = [f"--target={named.target}", f"--work={named.work}", f"--version={VERSION}"]
-            return join(
-                ["lw", "put", *names, *(path_of(p, self._file.parent) for p in named.paths)]
-            )
-        columns = named.columns
-        lists = {
-            "files": columns.files or None,
-            "rows": columns.rows or None,
-            "columns": columns.kept,
-        }
-        options = [f"--id={columns.id}"] * bool(columns.id)
-        options += [
-            f"--{name}={','.join(each)}" for name, each in lists.items() if each is not None
-        ]
-        return join(["lw", "import", os.fspath(named.path), f"--work={named.work}", *options])
-
     def _store_all(
         self, found: Findings, stores: Stores, show: Callable[[str], None] | None
     ) -> Tally:
@@ -299,10 +227,6 @@ class SourceUpdate:
         if digest:
             self._memory.note(source.key, difference.remembered(digest))
         return put
-
-
-class SourcesDiffer(NotReady):
-    has_lines = True
 
 
 _FATES = {
