@@ -402,6 +402,7 @@ def test_the_reader_and_the_schema_refuse(line, advice):
         (file_with('run: "a\\0b"'), 3, "NUL"),
         (file_with("run: grüß dich").encode("cp1252"), 3, "save the file as UTF-8"),
         (file_with("image:\xa0i"), 3, "no-break space"),
+        ("params:\n  depth:\xa05\n" + file_with(), 2, "no-break space"),
         (f"```yaml\n{file_with()}```\n", 1, "Markdown fence"),
         (file_with("<<: x"), 3, "only mappings"),
         (file_with("depends: [b, b@other]"), 3, '"b" twice'),

@@ -15,6 +15,7 @@ MOST_DEPTH = 50
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _JSON_TAGS = {YAML_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_NO_BREAK_SPACE = "this line holds a no-break space. Type a plain space."
 _QUOTE_WILDCARDS = 'Put a wildcard in quotes, as in "*.fq"'
 _TOO_DEEP = f"values are nested more than {MOST_DEPTH} deep. Flatten them"
 
@@ -56,6 +57,8 @@ def _check_events(data: bytes) -> None:
         finished = None
         if isinstance(event, yaml.ScalarEvent):
             _check_tag(event.tag, line)
+            if not event.style and re.match(r"[\w.@-]+:\xa0", event.value):  # meant as a key
+                raise Mistake(line, _NO_BREAK_SPACE)
             if "\0" in event.value:
                 raise Mistake(line, r"a value cannot hold a NUL. For \0 as typed, use 'quotes'.")
             finished = _Extent(event.anchor, 1 + len(event.value))
@@ -106,7 +109,7 @@ def _explain(error: yaml.MarkedYAMLError, data: bytes) -> Mistake:
     # YAML notices a key without its space only on the next line.
     for number in range(max(index - 1, 0), min(index + 1, len(lines))):
         if re.search(r"(^ *|:)\xa0", lines[number]):
-            return Mistake(number + 1, "this line holds a no-break space. Type a plain space.")
+            return Mistake(number + 1, _NO_BREAK_SPACE)
     if "nesting depth" in problem:
         advice = _TOO_DEEP
     elif text.startswith("```"):
