@@ -94,6 +94,13 @@ class S3Objects:
         return _S3Upload(self._endpoint, key, self._encryption)
 
     def copy(self, source: str, key: str, size: int) -> None:
+        try:
+            self._copy(source, key, size)
+        except BadConfig:
+            self.stat(source)  # SeaweedFS calls a missing source an invalid argument
+            raise
+
+    def _copy(self, source: str, key: str, size: int) -> None:
         headers = {"x-amz-copy-source": quote(f"/{self.bucket}/{source}")}
         if size <= _COPIED_AT_ONCE:
             _, content = self._endpoint.exchange("PUT", key, {}, headers | self._encryption)
