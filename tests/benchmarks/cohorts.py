@@ -23,31 +23,38 @@ main()
 """
 
 
-def cohort(directory, count):
-    """The costs of the three submits, and how many data files one with nothing to do opens."""
+class Cohort:
+    def __init__(self, directory, count):
+        self.directory, self.count = directory, count
+        (directory / "linkwork.yaml").write_text(COHORT)
+        (directory / "data").mkdir()
+        for number in range(count):
+            (directory / f"data/{number}.fq").write_text("x")
 
-    def submit(group_of_the_first):
-        groups = [group_of_the_first, *(number // 10 for number in range(1, count))]
+    def submit(self, group_of_the_first):
+        groups = [group_of_the_first, *(number // 10 for number in range(1, self.count))]
         rows = (f"S{number},G{group},data/{number}.fq\n" for number, group in enumerate(groups))
-        (directory / "samples.csv").write_text("id,group,reads\n" + "".join(rows))
-        return measure([LW, "submit", "-f", directory / "linkwork.yaml"], {"TMPDIR": directory})
+        (self.directory / "samples.csv").write_text("id,group,reads\n" + "".join(rows))
+        file = self.directory / "linkwork.yaml"
+        return measure([LW, "submit", "-f", file], {"TMPDIR": self.directory})
 
-    (directory / "linkwork.yaml").write_text(COHORT)
-    (directory / "data").mkdir()
-    for number in range(count):
-        (directory / f"data/{number}.fq").write_text("x")
-    costs = [submit(0), median([submit(0) for _ in range(3)]), submit(1)]
-    assert Process([LW, "cat", "G1", "pooled", "x"], {}, cwd=directory).ok().stdout == "x" * 11
-    opened = Process([PYTHON, "-c", SPY, "submit"], {}, cwd=directory).ok().stdout
-    return costs, len(opened.splitlines())
+    def output_of(self, *command):
+        return Process(list(command), {}, cwd=self.directory).ok().stdout
 
 
 def cohorts(site):
     heading("A sheet", "1,000 samples", "wall, CPU, memory", "10,000", "CPU ratio", "MiB")
-    (small, _), (large, opened) = (cohort(site.scratch(), count) for count in (1000, 10_000))
-    cases = ["the first submit", "nothing to do", "a sample moves to another group"]
-    for case, few, many in zip(cases, small, large, strict=True):
+    both = [Cohort(site.scratch(), count) for count in (1000, 10_000)]
+    first, idle, moves = [[each.submit(0) for each in both]], [], []
+    for group in (1, 2, 3):  # the sizes take turns, since the machine's speed drifts
+        moves.append([each.submit(group) for each in both])
+        idle.append([each.submit(group) for each in both])
+    assert all(each.output_of(LW, "cat", "G3", "pooled", "x") == "x" * 11 for each in both)
+    cases = {"the first submit": first, "a sample moves to another group": moves}
+    for case, runs in (cases | {"nothing to do": idle}).items():
+        few, many = map(median, zip(*runs, strict=True))
         ratio, memory = many.cpu / few.cpu, many.memory
         limits = verdict(ratio, 11, f"{ratio:.1f}"), verdict(memory, 200, f"{memory:.0f}")
         row(case, few, many, *limits)
+    opened = len(both[0].output_of(PYTHON, "-c", SPY, "submit").splitlines())
     print(f"\nData files opened with nothing to do: {verdict(opened, 0, opened)}.")
