@@ -48,7 +48,7 @@ def differences(seen, other):
 def test_the_cases_with_docker_and_as_jobs(cluster, stores, space, file, submit, tmp_path, image):
     cluster.load_public(image)
     space.apply([resource("Secret", "linkwork-secrets", stringData={"KEY": SECRET})])
-    cases = CASES | SEEN | IN_A_CONTAINER | (WITH_BASH if image == DEBIAN else IN_ORDER)
+    cases = CASES | SEEN | IN_A_CONTAINER | IN_ORDER | (WITH_BASH if image == DEBIAN else {})
     target = f"cases/{image}"
     write_cases(file, cases, image=image, pod=PATIENCE)
     bare, in_docker = (LocalSite(LocalSite(tmp_path).scratch()) for _ in range(2))
